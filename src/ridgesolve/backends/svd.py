@@ -1,0 +1,33 @@
+"""Z = QR, then R = U S V'. As accurate as QR, for about 20 q³ more operations.
+
+It alone can tell the rank, so it alone gives minimum-norm solutions.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ridgesolve.backends.base import Factor, Form, triangular_factor
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms
+from ridgesolve.kernels.lapack import svd
+
+TEXTBOOK_CUTOFF = 2 * UNIT_ROUNDOFF  # The usual rule, as in scipy.linalg.lstsq.
+
+
+def factor(form: Form) -> Factor:
+    # Unlike QR, the SVD errs in proportion to the largest column, so the columns are scaled.
+    scale = nonzero(norms(form.matrix.T))
+    left, values, right = svd(form.matrix / scale)
+    if not values[-1] > 0:
+        raise Breakdown("the columns are dependent")
+    root = right.T / values / scale[:, None]
+    first = form.rhs @ left @ root.T
+    rounded = form._replace(rounding=form.rounding * values[0])
+    return triangular_factor(rounded, first, lambda rhs: rhs @ root @ root.T, root)
+
+
+def textbook(form: Form) -> Array:
+    left, values, right = svd(form.matrix)
+    kept = values > TEXTBOOK_CUTOFF * values[0]
+    return (form.rhs @ left) * np.divide(1, values, out=np.zeros_like(values), where=kept) @ right

@@ -1,0 +1,1 @@
+"""Users' data: checked once, served in blocks of rows, and summarised in single passes."""

@@ -1,0 +1,174 @@
+"""Turn arguments into arrays and numbers, or say exactly what is wrong with them."""
+
+from __future__ import annotations
+
+import decimal
+import numbers
+import os
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.errors import TooLargeError
+from ridgesolve.kernels.floats import Array
+
+Names = tuple[Hashable, ...] | None
+
+LARGEST_EXACT_INTEGER = 2**53
+# Large integers may round by this share of their column's range. Nanosecond timestamps that span
+# a second or more pass; identifiers that differ only in their last digits do not.
+INTEGER_ROUNDING_SHARE = 1e-6
+NOT_NUMBERS = {
+    "c": "complex numbers; only real data can be fitted",
+    "U": "text; convert it to numbers, or encode categories as 0/1 columns",
+    "M": "dates; convert them to numbers, such as seconds since a start",
+    "m": "durations; convert them to numbers, such as seconds",
+}
+NOT_NUMBERS["S"] = NOT_NUMBERS["T"] = NOT_NUMBERS["U"]
+
+
+def real_array(values: Any, name: str) -> Array:
+    """An array of real numbers of any dtype, without a copy where `values` is one already."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        place = _place(np.argwhere(np.ma.getmaskarray(values))[0])
+        raise ValueError(f"{name} has a masked entry at {place}; fill it in or drop the row")
+    if type(values) is not np.ndarray and str(getattr(values, "dtype", "")).lower().startswith(
+        ("categ", "enum")
+    ):
+        raise TypeError(f"{name} holds categories; encode them as 0/1 columns")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: its rows differ in length") from error
+    kind = array.dtype.kind
+    if kind in "fb":
+        return array
+    if kind in "iu":
+        if array.itemsize == 8 and array.size and array.ndim:
+            _require_representable(array, name)
+        return array
+    if kind == "O":
+        return _from_objects(array, name)
+    raise TypeError(f"{name} holds {NOT_NUMBERS.get(kind, f'{array.dtype} values, not numbers')}")
+
+
+def finite_array(values: Any, name: str) -> Array:
+    """A finite float64 array."""
+    array = real_array(values, name).astype(np.float64, copy=False)
+    require_finite(array, name)
+    return array
+
+
+def require_finite(
+    values: Array, name: str, rows: Sequence[int] | Array | None = None, columns: Names = None
+) -> None:
+    """Name the first NaN or infinity. `rows` gives the user's number for each row of `values`."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return
+    index = list(np.argwhere(~finite)[0]) if values.ndim else []
+    kind = "NaN (a missing value)" if np.isnan(values[tuple(index)]) else "infinity"
+    if rows is not None:
+        index[0] = rows[index[0]]
+    label = f" ({columns[index[1]]!r})" if columns else ""
+    raise ValueError(f"{name} has {kind}" + (f" at {_place(index)}{label}" if index else ""))
+
+
+def non_negative(values: Any, name: str) -> Array:
+    """Finite float64 values >= 0, such as lam. Booleans are taken for a slip."""
+    if type(values) is float and 0 <= values < np.inf:
+        return np.array(values)
+    listed = np.asarray(values, dtype=object).flat if isinstance(values, list | tuple) else ()
+    array = real_array(values, name)
+    if array.dtype == bool or any(isinstance(item, bool | np.bool_) for item in listed):
+        raise TypeError(f"{name} must be a number, not a boolean")
+    return require_non_negative(finite_array(array, name), name)
+
+
+def require_non_negative(values: Array, name: str) -> Array:
+    if values.size and values.min() < 0:
+        place = f" at {_place(np.argwhere(values < 0)[0])}" if values.ndim else ""
+        raise ValueError(f"{name} must not be negative, but is {values[values < 0][0]:g}{place}")
+    return values
+
+
+def non_negative_number(value: Any, name: str) -> float:
+    array = non_negative(value, name)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number, but has shape {array.shape}")
+    return float(array)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def flags(**values: Any) -> None:
+    """Refuse a switch such as "no", which would otherwise count as true."""
+    for name, value in values.items():
+        if value not in (True, False):
+            raise TypeError(f"{name} must be True or False, not {value!r}")
+
+
+def require_memory(needed_bytes: float, job: str, advice: str = "") -> None:
+    """Refuse, before allocating anything, a job that cannot fit in memory."""
+    if needed_bytes > _installed_memory():
+        raise TooLargeError(
+            f"{job} needs about {needed_bytes / 1e9:,.0f} GB of working memory, and this machine "
+            f"has {_installed_memory() / 1e9:,.0f} GB{advice and '; ' + advice}"
+        )
+
+
+@cache
+def _installed_memory() -> float:
+    if not hasattr(os, "sysconf"):
+        return np.inf
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def _place(index: Any) -> str:
+    return ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), index, strict=False))
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    kinds = set(map(type, array.flat))
+    strange = {
+        kind for kind in kinds if not issubclass(kind, numbers.Real | decimal.Decimal | np.bool_)
+    }
+    for index, item in np.ndenumerate(array) if strange else ():
+        if type(item) not in strange:
+            continue
+        place = f" at {_place(index)}" if index else ""
+        if item is None or type(item).__name__ == "NAType":
+            raise ValueError(f"{name} has a missing value ({item}){place}")
+        what = NOT_NUMBERS.get(np.asarray(item).dtype.kind, f"a {type(item).__name__}, not numbers")
+        raise TypeError(f"{name} has {repr(item)[:40]}{place}: it holds {what}")
+    try:
+        converted = array.astype(np.float64)
+    except OverflowError as error:
+        raise ValueError(f"{name} holds an integer too large for float64") from error
+    if int in kinds and array.ndim and np.isfinite(converted).all():
+        _require_representable(array, name)
+    return converted
+
+
+def _require_representable(integers: Array, name: str) -> None:
+    if max(int(integers.max()), -int(integers.min())) <= LARGEST_EXACT_INTEGER:
+        return
+    for index, column in enumerate(integers.reshape(len(integers), -1).T):
+        low, high = int(column.min()), int(column.max())
+        allowed = INTEGER_ROUNDING_SHARE * (high - low)
+        spacing = np.spacing(float(max(high, -low)))
+        if spacing <= max(1, 2 * allowed) or low == high:
+            continue
+        if any(abs(int(float(value)) - int(value)) > allowed for value in np.unique(column)):
+            raise ValueError(
+                f"{name}{f' column {index}' if integers.ndim == 2 else ''} holds integers from "
+                f"{low} to {high}, whose differences float64 would erase; subtract {low} first"
+            )

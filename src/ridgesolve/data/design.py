@@ -1,0 +1,185 @@
+"""The design matrix of a problem, shifted and scaled so that it is safe to factor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from ridgesolve.data.rescaling import Rescaling, find_rescaling, looks_safe
+from ridgesolve.data.residuals import Pull, pull, weighted_squares
+from ridgesolve.data.rows import Block, MappedRows, Rows
+from ridgesolve.data.summaries import Gram, Shift, Triangle, gram_of, triangle_of
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import SINGLE_ROUNDOFF, Array
+
+Summary = TypeVar("Summary", Gram, Triangle)
+
+FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 64, 512  # For a first guess at the means.
+# A shift is redone where the mean left over holds more than this share of a column's squared
+# norm. The nearest float to the true mean leaves at most a half.
+LEFTOVER_MEAN_SHARE = 0.75
+MOST_SHIFTS = 24  # Each gains up to 16 digits; only weights of wildly different size need three.
+SINGLE_SAFE_SQUARES = 2.0**-100, 2.0**100  # float32's own range, less room for rounding.
+EXACT_WORDS = 8  # Sums of products of four floats fit without rounding, unless sizes vary wildly.
+
+
+class Design:
+    """Z = sqrt(W) [1, X - shift] and Y - shift, with their summaries computed on demand.
+
+    The first summary checks the data and may cost a second pass, to rescale extreme values or to
+    improve the shift. It fixes `rows`, `rescaling`, `shift` and the attributes below, which are
+    all in rescaled units. A shift only has to be near the mean, as the ones column does the rest.
+    Use it under `np.errstate(all="ignore")`.
+    """
+
+    squares: Array  # Of the columns of [Z, Y].
+    centred_squares: Array  # The same about the exact means, with an intercept.
+    means: Array  # What is left of each column's mean after the shift, with an intercept.
+
+    def __init__(self, rows: Rows, fit_intercept: bool, may_rescale: bool = True):
+        self.rows = rows
+        self.ones = int(fit_intercept)
+        self.size = self.ones + rows.shape[1]
+        self.rescaling: Rescaling | None = None
+        self.shift = self._guess_shift()
+        self._may_rescale = may_rescale
+        self._settled = self._scanned = False
+        self._squares_rounding = 0.0
+        self._gram: Gram | None = None
+        self._triangle: Triangle | None = None
+        self._variances: dict[int, Ball] = {}
+        self._orthogonal: Array | None = None
+
+    @property
+    def x_shift(self) -> Array:
+        return self.shift.values[self.ones : self.size]
+
+    @property
+    def y_shift(self) -> Array:
+        return self.shift.values[self.size :]
+
+    def gram(self, single: bool = False) -> Gram:
+        """The Gram matrix. With `single` it may be in float32. Callers must not change it."""
+        if self._gram is None or (self._gram.top.dtype == np.float32 and not single):
+            self._gram = None  # Free it before the next is made.
+            self._gram = self._summarise(partial(gram_of, single=single), single)
+        return self._gram
+
+    def triangle(self) -> Triangle:
+        """The triangle. Callers must not change it."""
+        if self._triangle is None:
+            self._triangle = self._summarise(triangle_of, False)
+        return self._triangle
+
+    def pull(self, x: Ball, targets: slice | Array | None) -> Pull:
+        """The residuals' pull on each column of Z, at x = [shifted intercept, coef]."""
+        if not self.ones:
+            return pull(self.rows, x, None, targets)
+        found = pull(self.rows, x[:, 1:], self.intercept(x, targets), targets)
+        columns = Ball.join(found.total, found.columns.add(found.total, -self.x_shift[None]))
+        return found._replace(columns=columns)
+
+    def intercept(self, x: Ball, targets: slice | Array | None) -> Ball:
+        """The intercept for the unshifted columns."""
+        intercept = x.product(np.concatenate([[1.0], -self.x_shift])[None])
+        if targets is not None:
+            intercept.add(Ball.of(self.y_shift[targets, None], x.words))
+        return intercept
+
+    def variances(self, words: int) -> Ball:
+        """The weighted variance of each column of X. Two words come free; more cost two passes."""
+        if words == 2 and self.ones and self._squares_rounding < SINGLE_ROUNDOFF:
+            rough = Ball.of(self.centred_squares[None, 1 : self.size] / self.squares[0], words)
+            rough.radius[:] = self._squares_rounding * self.squares[1 : self.size] / self.squares[0]
+            return rough
+        if words not in self._variances:
+            self._variances[words] = self._precise_variances(words)
+        return self._variances[words]
+
+    def orthogonal_targets(self) -> Array:
+        """Which targets are exactly orthogonal to every (centred) column, so that coef is zero."""
+        if self._orthogonal is None:
+            found = self._moments(EXACT_WORDS, with_targets=True)
+            cross = found.columns[:-1, :]
+            if self.ones:
+                sums, weight = found.columns[-1:, :], found.total[-1:, :]
+                cross = cross * weight - sums * found.total[:-1, :]
+            self._orthogonal = ~cross.parts.any(axis=(0, 2)) & (found.noise[:-1] == 0)
+        return self._orthogonal
+
+    def _moments(self, words: int, with_targets: bool) -> Pull:
+        """The pull of each target, if asked for, and then that of a column of ones."""
+        p, count = self.rows.shape[1], self.rows.targets * with_targets + 1
+        rows = MappedRows(self.rows, partial(_with_ones_target, with_targets), p, count)
+        return pull(rows, Ball.zeros(count, p, words), Ball.zeros(count, 1, words), slice(None))
+
+    def _precise_variances(self, words: int) -> Ball:
+        found = self._moments(words, with_targets=False)
+        means = found.columns / found.total
+        nearest = means.value
+        left = means - Ball.of(nearest, words)
+        squares = weighted_squares(self.rows, nearest[0], words)
+        constant = squares.leading[0] == 0
+        return (squares / found.total - left * left) * (~constant[None]).astype(float)
+
+    def _guess_shift(self) -> Shift:
+        values = np.zeros(self.size + self.rows.targets)
+        if self.ones:
+            count = min(max(2 * self.size, FEWEST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
+            X, Y, _, _ = self.rows.sample(count)
+            sample = np.concatenate([X, Y], axis=1)
+            values[1:] = sample[0]  # Measured from one row, a constant column's mean is exact.
+            sample -= values[1:]
+            values[1:] += np.full(len(sample), 1 / len(sample)) @ sample
+        return Shift(values, self.ones)
+
+    def _summarise(self, summary_of: Callable[[Rows, Shift], Summary], single: bool) -> Summary:
+        for _ in range(MOST_SHIFTS):
+            summary = summary_of(self.rows, self.shift)
+            squares = summary.squares
+            if not self._scanned and not looks_safe(squares) and self._rescale():
+                continue
+            low, high = SINGLE_SAFE_SQUARES
+            if single and not low <= squares.min() <= squares.max() <= high:
+                raise Breakdown("a column is constant, or beyond the range of float32")
+            if not self._settled and self._improve_shift(summary.sums, squares):
+                continue
+            if not self._settled or self._squares_rounding >= SINGLE_ROUNDOFF:
+                self._settle(summary)
+            return summary
+        raise Breakdown("the columns could not be centred")
+
+    def _rescale(self) -> bool:
+        self._scanned = True
+        rescaling = find_rescaling(self.rows)
+        if rescaling is None or not self._may_rescale:
+            return False
+        self.rescaling, self.rows = rescaling, rescaling.apply(self.rows)
+        self.shift = self._guess_shift()
+        return True
+
+    def _improve_shift(self, sums: Array, squares: Array) -> bool:
+        if not self.ones:
+            return False
+        means = sums[1:] / squares[0]
+        if not (means * sums[1:] > LEFTOVER_MEAN_SHARE * squares[1:]).any():
+            return False
+        self.shift.values[1:] += means
+        return True
+
+    def _settle(self, summary: Gram | Triangle) -> None:
+        self._settled = self._scanned = True
+        self.squares = self.centred_squares = summary.squares
+        self._squares_rounding = 3 * summary.rounding
+        if self.ones:
+            self.means = summary.sums / self.squares[0]
+            self.centred_squares = self.squares - self.means * summary.sums
+
+
+def _with_ones_target(keep_targets: bool, block: Block) -> Block:
+    ones = np.ones((len(block.Y), 1))
+    return block._replace(Y=np.hstack([block.Y, ones]) if keep_targets else ones)

@@ -1,0 +1,74 @@
+"""Bring data of extreme size into a safe range, by exact powers of two."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ridgesolve.data.checks import Names
+from ridgesolve.data.rows import Block, MappedRows, Rows, require_finite_block
+from ridgesolve.kernels.floats import Array
+
+# Columns between 2^-70 and 2^70 leave room for their squares, for a condition number of 1e14 and
+# for six words of precision, all without underflow.
+SAFE_EXPONENT = 70
+SMALLEST_SAFE_SQUARE, LARGEST_SAFE_SQUARE = 2.0 ** (-2 * SAFE_EXPONENT), 2.0 ** (2 * SAFE_EXPONENT)
+
+
+class Rescaling(NamedTuple):
+    """The exponents of the powers of two that multiply X's columns, Y's, and the weights."""
+
+    x: Array
+    y: Array
+    weight: int
+
+    def apply(self, rows: Rows) -> Rows:
+        return MappedRows(rows, self.block, rows.shape[1], rows.targets)
+
+    def block(self, block: Block) -> Block:
+        weights = None if block.weights is None else np.ldexp(block.weights, self.weight)
+        return Block(np.ldexp(block.X, self.x), np.ldexp(block.Y, self.y), weights, block.numbers)
+
+
+def looks_safe(squares: Array) -> bool:
+    """Whether sums of squares rule out NaN, infinity, overflow and underflow. Zero does not."""
+    return bool(squares.min() >= SMALLEST_SAFE_SQUARE and squares.max() <= LARGEST_SAFE_SQUARE)
+
+
+def find_rescaling(rows: Rows) -> Rescaling | None:
+    """Scan the data. Raise on NaN or infinity, and return None if no rescaling is needed."""
+    found = rows.reduce(partial(_extents, rows.names), _larger)
+    if isinstance(found, ValueError):
+        raise found
+    exponents = np.where(np.isfinite(found), np.rint(found), 0).astype(np.intc)
+    if np.abs(exponents).max() <= SAFE_EXPONENT:
+        return None
+    columns, root_weight = exponents[-1] - exponents[:-1], int(exponents[-1])
+    return Rescaling(columns[: rows.shape[1]], columns[rows.shape[1] :], -2 * root_weight)
+
+
+def _extents(names: Names, block: Block) -> Array | ValueError:
+    """log2 of the largest weighted entry of each column of [X, Y, 1].
+
+    An error is returned, not raised, so that the first one in row order is the one reported.
+    """
+    if block.weights is None:
+        sizes = [np.maximum(part.max(axis=0), -part.min(axis=0)) for part in (block.X, block.Y)]
+        extents = np.log2(np.concatenate([*sizes, [1.0]]))
+    else:
+        entries = np.column_stack([block.X, block.Y, np.ones(len(block.Y))])
+        extents = (np.log2(np.abs(entries)) + np.log2(block.weights)[:, None] / 2).max(axis=0)
+    try:
+        if not (extents < np.inf).all():
+            require_finite_block(block, names)
+    except ValueError as error:
+        return error
+    return extents
+
+
+def _larger(first: Array | ValueError, second: Array | ValueError) -> Array | ValueError:
+    if isinstance(first, ValueError):
+        return first
+    return second if isinstance(second, ValueError) else np.maximum(first, second)

@@ -1,0 +1,76 @@
+"""Passes in ball arithmetic, straight from the user's numbers."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ridgesolve.data.rows import Block, Rows
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import Array
+
+Targets = slice | Array | None  # Which columns of Y to use. None stands for Y = 0.
+
+
+class Pull(NamedTuple):
+    """What residuals r add up to, for each target. The radii leave out the rounding of r itself."""
+
+    columns: Ball  # X'Wr
+    total: Ball  # 1'Wr
+    squares: Array  # r'Wr
+    noise: Array  # The square of a bound on ||sqrt(W) (error of r)||.
+
+    def merge(self, other: Pull) -> Pull:
+        return Pull(
+            self.columns.add(other.columns),
+            self.total.add(other.total),
+            self.squares + other.squares,
+            self.noise + other.noise,
+        )
+
+
+def residuals(block: Block, coef: Ball, intercept: Ball | None, targets: Targets) -> Ball:
+    """y - intercept - X coef for these rows, with one row of the result for each target."""
+    if targets is None:
+        result = Ball.zeros(coef.targets, len(block.Y), coef.words)
+    else:
+        result = Ball.of(block.Y[:, targets].T, coef.words)
+    if intercept is not None:
+        result.add(-intercept)
+    return result.add_product(block.X, -coef)
+
+
+def pull(rows: Rows, coef: Ball, intercept: Ball | None, targets: Targets) -> Pull:
+    """One pass that forms the residuals and multiplies them back."""
+    return rows.reduce(partial(_pull, coef, intercept, targets), Pull.merge)
+
+
+def weighted_squares(rows: Rows, shift: Array, words: int) -> Ball:
+    """The sum of w (x - shift)² for each column of X."""
+    return rows.reduce(partial(_weighted_squares, shift, words), Ball.add)
+
+
+def _pull(coef: Ball, intercept: Ball | None, targets: Targets, block: Block) -> Pull:
+    plain = residuals(block, coef, intercept, targets)
+    weighted = plain if block.weights is None else plain * block.weights[None]
+    unweighted_radius = (
+        weighted.radius if block.weights is None else weighted.radius / block.weights
+    )
+    return Pull(
+        weighted.product(block.X.T),
+        Ball.zeros(coef.targets, 1, coef.words) if intercept is None else weighted.total(),
+        np.einsum("ij,ij->i", plain.leading, weighted.leading),
+        np.einsum("ij,ij->i", weighted.radius, unweighted_radius),
+    )
+
+
+def _weighted_squares(shift: Array, words: int, block: Block) -> Ball:
+    shifted = Ball.of(block.X.T, words) - Ball.of(shift[:, None], words)
+    squares = shifted * shifted
+    if block.weights is not None:
+        squares = squares * block.weights[None]
+    total = squares.total()
+    total.radius[:, 0] += squares.radius.sum(axis=1)
+    return total.transposed()

@@ -1,0 +1,196 @@
+"""Row sources. Every pass over the data is a reduction over blocks of rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ridgesolve.data.checks import Names, require_finite, require_memory
+from ridgesolve.data.frames import Columns
+from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.threads import serial_blas, thread_count, tree_reduce
+from ridgesolve.progress import Meter, Progress
+
+T = TypeVar("T")
+
+# A block is long enough to repay Python's overhead, and short enough to stay in the last cache.
+SMALLEST_BLOCK_BYTES = 1 << 20
+LARGEST_BLOCK_BYTES = 1 << 22
+BLOCK_SHARE = 1 / 32  # Of X's own size, so that several threads' copies stay under a quarter.
+WORDS_PER_TARGET = 7  # What a pass keeps for each row and target: residuals in several words.
+
+
+class Block(NamedTuple):
+    """Some rows, in float64. Rows of weight zero never appear."""
+
+    X: Any
+    Y: Array  # (rows, targets)
+    weights: Array | None
+    numbers: range | Array  # The user's row numbers, for messages.
+
+    def part(self, rows: slice) -> Block:
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.X[rows], self.Y[rows], weights, self.numbers[rows])
+
+
+class Rows(ABC):
+    """X, Y and the weights, wherever they are stored.
+
+    Functions given to a source may run on other threads or machines, so they must pickle.
+    """
+
+    shape: tuple[int, int]  # Counting only the rows of positive weight.
+    targets: int
+    names: Names = None
+    weighted: bool = False
+    in_memory: bool = False  # Dense, and cheap to hold whole.
+    passes: int = 0
+
+    @abstractmethod
+    def fold(
+        self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
+    ) -> T:
+        """Apply `function` to runs of consecutive blocks, and merge its answers in row order.
+
+        A run has about `run` rows or more. Ask for long ones where an answer is costly to merge.
+        """
+
+    @abstractmethod
+    def sample(self, count: int) -> Block:
+        """About `count` rows from all over the data. Callers use them only as a hint."""
+
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """Apply `function` to every block, and merge its answers in row order."""
+        return self.fold(partial(_fold_each, function, merge), merge)
+
+    def whole(self) -> Block:
+        """All the rows as one block, which may be a view. For data that fit in memory."""
+        require_memory(16 * self.shape[0] * self.shape[1], "holding X as one dense array")
+        blocks = self.fold(list, list.__add__)
+        X, Y, weights, numbers = (
+            None if parts[0] is None else np.concatenate(parts)
+            for parts in zip(*blocks, strict=True)
+        )
+        assert Y is not None
+        assert numbers is not None
+        return Block(X, Y, weights, numbers)
+
+
+class MemoryRows(Rows):
+    """Rows of an array, memmap or frame of any dtype, converted a block at a time."""
+
+    in_memory = True
+
+    def __init__(
+        self,
+        X: Array | Columns,
+        Y: Array,
+        weights: Array | None = None,
+        names: Names = None,
+        progress: Progress = None,
+    ):
+        self._X, self._Y, self._weights, self._progress = X, Y, weights, progress
+        self.names, self.targets, self.weighted = names, Y.shape[1], weights is not None
+        self._kept: Array | None = None
+        self.shape = (X.shape[0], X.shape[1])
+        size = min(max(X.nbytes * BLOCK_SHARE, SMALLEST_BLOCK_BYTES), LARGEST_BLOCK_BYTES)
+        row_bytes = 8 * (X.shape[1] + min(WORDS_PER_TARGET * self.targets, X.shape[1] + 2))
+        self._block_rows = max(int(size // row_bytes), 64)
+        if weights is not None and not weights.all():
+            self._drop_rows(weights == 0)
+
+    def fold(
+        self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
+    ) -> T:
+        self.passes += 1
+        n = self.shape[0]
+        if n <= self._block_rows:
+            return function(iter([self._block(slice(0, n))]))
+        count = -(-n // max(run, self._block_rows))
+        count += count % 2  # Two threads finish together.
+        count = min(count, n)
+
+        def run_task(index: int) -> T:
+            return function(self._blocks(n * index // count, n * (index + 1) // count))
+
+        with Meter(self._progress, f"pass {self.passes} over the data", count) as meter:
+            # With too few runs to go round, BLAS makes better use of the threads than we can.
+            threads = 1 if run and count < thread_count() and not serial_blas.users else None
+            return tree_reduce(run_task, merge, count, meter.advance, threads)
+
+    def sample(self, count: int) -> Block:
+        return self._block(slice(0, self.shape[0], max(self.shape[0] // count, 1)))
+
+    def whole(self) -> Block:
+        viewed = isinstance(self._X, np.ndarray) and self._X.dtype == np.float64
+        if not viewed or self._kept is not None:
+            require_memory(8 * self.shape[0] * self.shape[1], "holding X as one float64 array")
+        return self._block(slice(0, self.shape[0]))
+
+    def _blocks(self, start: int, stop: int) -> Iterator[Block]:
+        for first in range(start, stop, self._block_rows):
+            yield self._block(slice(first, min(first + self._block_rows, stop)))
+
+    def _block(self, span: slice) -> Block:
+        if self._kept is None:
+            return self._take(span, range(self.shape[0])[span])
+        return self._take(self._kept[span], self._kept[span])
+
+    def _take(self, rows: slice | Array, numbers: range | Array) -> Block:
+        weights = None if self._weights is None else self._weights[rows]
+        return Block(_floats(self._X[rows]), _floats(self._Y[rows]), weights, numbers)
+
+    def _drop_rows(self, dropped: Array) -> None:
+        """No later pass sees these rows, so their bad values must be found now."""
+        numbers = np.flatnonzero(dropped)
+        for rows in np.array_split(numbers, -(-len(numbers) // self._block_rows)):
+            require_finite_block(self._take(rows, rows), self.names)
+        self._kept = np.flatnonzero(~dropped)
+        self.shape = (len(self._kept), self.shape[1])
+
+
+class MappedRows(Rows):
+    """Another source, with each block changed on its way through. The rows stay the same."""
+
+    def __init__(self, source: Rows, change: Callable[[Block], Block], columns: int, targets: int):
+        self._source, self._change = source, change
+        self.shape, self.targets = (source.shape[0], columns), targets
+        self.weighted = source.weighted
+
+    def fold(
+        self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
+    ) -> T:
+        return self._source.fold(partial(_fold_changed, function, self._change), merge, run)
+
+    def sample(self, count: int) -> Block:
+        return self._change(self._source.sample(count))
+
+
+def require_finite_block(block: Block, names: Names) -> None:
+    require_finite(block.X, "X", block.numbers, names)
+    require_finite(block.Y[:, 0] if block.Y.shape[1] == 1 else block.Y, "y", block.numbers)
+
+
+def _floats(values: Array) -> Array:
+    """A float64 array that the kernels can read: aligned, and stored forwards."""
+    if values.dtype == np.float64 and values.flags.aligned and min(values.strides) >= 0:
+        return values
+    return values.astype(np.float64)
+
+
+def _fold_each(
+    function: Callable[[Block], T], merge: Callable[[T, T], T], blocks: Iterator[Block]
+) -> T:
+    return reduce(merge, map(function, blocks))
+
+
+def _fold_changed(
+    function: Callable[[Iterator[Block]], T],
+    change: Callable[[Block], Block],
+    blocks: Iterator[Block],
+) -> T:
+    return function(map(change, blocks))

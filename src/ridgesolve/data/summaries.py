@@ -1,0 +1,208 @@
+"""One-pass summaries of Z = sqrt(W) [1, X - shift] and Y - shift: the Gram matrix and the triangle.
+
+The ones column is there only with an intercept. Below, Z has q columns and Y has k.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg.lapack import dpstrf
+
+from ridgesolve.data.checks import require_memory
+from ridgesolve.data.rows import Block, Rows
+from ridgesolve.kernels import lapack
+from ridgesolve.kernels.floats import (
+    PANEL_ROWS,
+    SINGLE_ROUNDOFF,
+    UNIT_ROUNDOFF,
+    Array,
+    nonzero,
+    sum_rounding,
+)
+
+TINY_CELLS, TINY_ROWS = (
+    20_000,
+    2_048,
+)  # Up to here NumPy alone is as fast, and Numba stays unloaded.
+FUSED_COLUMNS = 192  # Up to here our kernel, which shifts as it multiplies, beats BLAS.
+BLAS_PANEL_ROWS = 384  # BLAS restarts its sums at least this often.
+RUN_ROWS_PER_COLUMN = 16  # Merging two summaries then costs little beside making them.
+QR_PANEL_CELLS = 1 << 16  # Rows reflected at once: they stay in the second-level cache.
+QR_ROUNDING = (
+    32 * UNIT_ROUNDOFF
+)  # Householder's error in a column; trials stay under a third of it.
+SUMMARY_COPIES = 5  # Matrices of a summary's size that a solve holds at once.
+
+
+class Shift(NamedTuple):
+    """What is subtracted from each column of [1, X, Y]. `ones` is 1 with an intercept, else 0."""
+
+    values: Array
+    ones: int
+
+    def load(self, block: Block, dtype: Any = np.float64, order: Any = None) -> Array:
+        """[Z, Y] for these rows, as a new array."""
+        X, Y, weights, _ = block
+        q = self.ones + X.shape[1]
+        order = order or ("F" if X.strides[0] < X.strides[1] else "C")
+        loaded = np.empty((len(X), len(self.values)), dtype, order)
+        loaded[:, 0] = 1
+        np.subtract(X, self.values[self.ones : q], out=loaded[:, self.ones : q])
+        np.subtract(Y, self.values[q:], out=loaded[:, q:])
+        if weights is not None:
+            loaded *= np.sqrt(weights).astype(dtype)[:, None]
+        return loaded
+
+
+@dataclass(slots=True)
+class Gram:
+    """top = Z'[Z, Y]. `rounding` is the error of an entry, relative to its two columns' norms."""
+
+    top: Array
+    squares: Array  # The squared norm of each column of [Z, Y].
+    rounding: float
+
+    @property
+    def sums(self) -> Array:
+        """With an intercept, the weighted sum of each shifted column."""
+        return self.top[0]
+
+    def root(self) -> Array:
+        """A matrix R with R'R = Z'Z. Its rows are as many as the rank that the entries show."""
+        q = len(self.top)
+        scale = nonzero(np.sqrt(self.squares[:q]))
+        upper, order, rank, _ = dpstrf(self.top[:, :q] / scale / scale[:, None], tol=UNIT_ROUNDOFF)
+        return np.triu(upper)[:rank, np.argsort(order)] * scale
+
+    def merge(self, other: Gram) -> Gram:
+        """Add the rows that `other` summarises, in place."""
+        self.top += other.top
+        self.squares += other.squares
+        return self
+
+
+@dataclass(slots=True)
+class Triangle:
+    """top = Q'[Z, Y], where Z = QR, with min(n, q) rows. `leftover` is the rest of ||Y||²."""
+
+    top: Array
+    leftover: Array
+    rounding: float = QR_ROUNDING
+
+    @property
+    def squares(self) -> Array:
+        squares = np.einsum("ij,ij->j", self.top, self.top)
+        squares[len(squares) - len(self.leftover) :] += self.leftover
+        return squares
+
+    @property
+    def sums(self) -> Array:
+        return self.top[0, 0] * self.top[0]
+
+    def root(self) -> Array:
+        return self.top[:, : self.top.shape[1] - len(self.leftover)]
+
+    def absorb(self, rows: Array, triangular: bool = False) -> Triangle:
+        """Take in more rows of [Z, Y], in place. They are Fortran-ordered, and are overwritten."""
+        lapack.absorb_rows(self.top, rows, triangular)
+        unreached = rows[:, len(self.top) :]
+        self.leftover += np.einsum("ij,ij->j", unreached, unreached)
+        return self
+
+    def merge(self, other: Triangle) -> Triangle:
+        """Add the rows that `other` summarises, in place. `other` is used up."""
+        self.leftover += other.leftover
+        return self.absorb(other.top, triangular=True)
+
+    @classmethod
+    def empty(cls, q: int, targets: int) -> Triangle:
+        return cls(np.zeros((q, q + targets), order="F"), np.zeros(targets))
+
+
+def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
+    """The Gram matrix, in float32 if `single`."""
+    (n, p), width = rows.shape, len(shift.values)
+    q = p + shift.ones
+    if n * width <= TINY_CELLS and n <= TINY_ROWS:
+        return rows.fold(partial(_tiny_gram, shift), Gram.merge)
+    _require_room(q, width)
+    if width <= FUSED_COLUMNS and not single:
+        gram = rows.fold(partial(_fused_gram, shift, q), Gram.merge)
+    else:
+        summarise = partial(_blas_gram, shift, q, single)
+        gram = rows.fold(summarise, Gram.merge, RUN_ROWS_PER_COLUMN * q)
+    lapack.mirror_upper(gram.top[:, :q])
+    return gram
+
+
+def triangle_of(rows: Rows, shift: Shift) -> Triangle:
+    (n, p), width = rows.shape, len(shift.values)
+    q = p + shift.ones
+    _require_room(min(n, q), width)
+    if n < q:
+        loaded = shift.load(rows.whole(), order="F")
+        (top,) = linalg.qr(loaded, overwrite_a=True, mode="r", check_finite=False)
+        return Triangle(top, np.zeros(rows.targets))
+    return rows.fold(partial(_triangle, shift, q), Triangle.merge, RUN_ROWS_PER_COLUMN * q)
+
+
+def blas_rounding(rows: int, single: bool = False) -> float:
+    """The relative error of a BLAS inner product of this length."""
+    terms = min(rows, BLAS_PANEL_ROWS) + rows // BLAS_PANEL_ROWS
+    return sum_rounding(terms) * (SINGLE_ROUNDOFF if single else UNIT_ROUNDOFF)
+
+
+def _require_room(height: int, width: int) -> None:
+    require_memory(8 * SUMMARY_COPIES * height * width, f"factoring a {height} x {width} matrix")
+
+
+def _tiny_gram(shift: Shift, blocks: Iterator[Block]) -> Gram:
+    first, *others = blocks
+    loaded = np.vstack([*map(shift.load, [first, *others])]) if others else shift.load(first)
+    q = shift.ones + first.X.shape[1]
+    squares = np.einsum("ij,ij->j", loaded, loaded)
+    return Gram(loaded[:, :q].T @ loaded, squares, blas_rounding(len(loaded)))
+
+
+def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
+    from ridgesolve.kernels.dense import gram_kernel
+    from ridgesolve.kernels.simd import TILE
+
+    width = len(shift.values)
+    padded = width + -width % TILE
+    words, values = np.zeros((2, padded, padded)), np.zeros(padded + TILE)
+    values[:width] = shift.values
+    for X, Y, weights, _ in blocks:
+        gram_kernel()(words, X, Y, values[:0] if weights is None else weights, values, shift.ones)
+    upper = words[0, :width, :width] + words[1, :width, :width]
+    rounding = sum_rounding(PANEL_ROWS) * UNIT_ROUNDOFF
+    return Gram(np.triu(upper[:q]), upper.diagonal().copy(), rounding)
+
+
+def _blas_gram(shift: Shift, q: int, single: bool, blocks: Iterator[Block]) -> Gram:
+    width, count = len(shift.values), 0
+    top = np.zeros((q, width), np.float32 if single else np.float64, order="F")
+    squares = np.zeros(width)
+    for block in blocks:
+        loaded = shift.load(block, top.dtype)
+        lapack.add_cross_products(top, loaded)
+        squares[q:] += np.einsum("ij,ij->j", loaded[:, q:], loaded[:, q:], dtype=np.float64)
+        count += len(loaded)
+    squares[:q] = top.diagonal()
+    return Gram(top, squares, blas_rounding(count, single))
+
+
+def _triangle(shift: Shift, q: int, blocks: Iterator[Block]) -> Triangle:
+    triangle = Triangle.empty(q, len(shift.values) - q)
+    # Long sums of equal terms would blur exact dependence, so short panels help the rank too.
+    height = min(max(QR_PANEL_CELLS // len(shift.values), 256), 1024)
+    for block in blocks:
+        for start in range(0, len(block.Y), height):
+            triangle.absorb(shift.load(block.part(slice(start, start + height)), order="F"))
+    return triangle

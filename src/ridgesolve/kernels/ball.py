@@ -1,0 +1,203 @@
+"""Arrays of multi-word numbers that carry a proved bound on their own rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.kernels.floats import Array
+
+PADDING = 8  # Rows are stored in whole vectors of the widest kind, so kernels need no tail loop.
+REPACK_TARGETS = 4  # From here a transposed copy of a matrix costs less than gathering from it.
+SAFETY = 1.001  # Covers the float64 rounding of a radius.
+
+_ONE = np.ones((1, 1))
+
+
+class Ball:
+    """A matrix with one row for each target. Each entry is a sum of float64 words, and a radius.
+
+    The true value lies within the radius of the sum. An operation that happens to be exact adds
+    nothing to the radius. Two words give about 32 digits, and each further one 16 more.
+    """
+
+    __slots__ = ("_store", "length")
+
+    def __init__(self, store: Array, length: int):
+        self._store = store  # (words + 1, targets, padded length); the padding holds anything.
+        self.length = length
+
+    @classmethod
+    def zeros(cls, targets: int, length: int, words: int) -> Ball:
+        return cls(np.zeros((words + 1, targets, length + -length % PADDING)), length)
+
+    @classmethod
+    def of(cls, values: Array, words: int) -> Ball:
+        """Exactly these values, given as a matrix."""
+        ball = cls.zeros(len(values), values.shape[1], words)
+        ball._store[0, :, : ball.length] = values
+        return ball
+
+    @classmethod
+    def from_parts(cls, parts: Array) -> Ball:
+        ball = cls.zeros(parts.shape[1], parts.shape[2], len(parts) - 1)
+        ball.parts[:] = parts
+        return ball
+
+    @classmethod
+    def join(cls, *balls: Ball) -> Ball:
+        """The balls side by side."""
+        return cls.from_parts(np.concatenate([ball.parts for ball in balls], axis=2))
+
+    @property
+    def words(self) -> int:
+        return len(self._store) - 1
+
+    @property
+    def targets(self) -> int:
+        return self._store.shape[1]
+
+    @property
+    def parts(self) -> Array:
+        """A view of the words, largest first, and then the radius."""
+        return self._store[:, :, : self.length]
+
+    @property
+    def leading(self) -> Array:
+        """A view of the first word: the value to within a few roundings."""
+        return self._store[0, :, : self.length]
+
+    @property
+    def value(self) -> Array:
+        """The value, rounded to float64."""
+        return self._store[-2::-1, :, : self.length].sum(axis=0)
+
+    @property
+    def radius(self) -> Array:
+        """A view of the radius."""
+        return self._store[-1, :, : self.length]
+
+    def __getitem__(self, key: tuple[Any, Any]) -> Ball:
+        return Ball.from_parts(self.parts[:, key[0]][:, :, key[1]])
+
+    def copy(self) -> Ball:
+        return Ball(self._store.copy(), self.length)
+
+    def transposed(self) -> Ball:
+        return Ball.from_parts(self.parts.transpose(0, 2, 1))
+
+    def centre(self, words: int | None = None) -> Ball:
+        """The sum of the words as an exact number, stored in as many words or more."""
+        ball = Ball.zeros(self.targets, self.length, words or self.words)
+        ball._store[: self.words] = self._store[:-1]
+        return ball
+
+    def spread(self, targets: int, length: int) -> Ball:
+        """A copy in which axes of length one are repeated."""
+        ball = Ball.zeros(targets, length, self.words)
+        ball.parts[:] = self.parts
+        return ball
+
+    def ldexp(self, exponents: Array) -> Ball:
+        return Ball.from_parts(np.ldexp(self.parts, exponents))
+
+    def add(self, other: Ball, factor: Array = _ONE) -> Ball:
+        """Add factor * other in place. Axes of length one in either of them repeat."""
+        if other._store.shape != self._store.shape or other.length != self.length:
+            other = other.spread(self.targets, self.length)
+        if self._store.size:
+            kernel = _dense().entrywise_product_kernel(self.words)
+            kernel(self._store, _forwards(factor), other._store, (0.0,) * self.words)
+        return self
+
+    def add_product(self, matrix: Any, other: Ball) -> Ball:
+        """Add `matrix` times each row of `other` in place. The radius of `other` is left out.
+
+        Carried through the matrix entry by entry, that radius would overstate its effect on a
+        solution by the condition number. Callers account for it where it is tight.
+        """
+        if (
+            matrix.shape != (self.length, other.length)
+            or other._store.shape[:2] != (self._store.shape[:2])
+        ):
+            raise AssertionError("the shapes in a ball product do not match")
+        if self._store.size and other.length:
+            if self.targets >= REPACK_TARGETS and matrix.strides[0] != 8:
+                matrix = np.asfortranarray(matrix)
+            kernel = _dense().matrix_product_kernel(self.words)
+            kernel(self._store, _forwards(matrix), other._store, (0.0,) * self.words)
+        return self
+
+    def product(self, matrix: Any) -> Ball:
+        """`matrix` times each row. See `add_product` about the radius."""
+        return Ball.zeros(self.targets, matrix.shape[0], self.words).add_product(matrix, self)
+
+    def total(self) -> Ball:
+        """The sum of each row. See `add_product` about the radius."""
+        if self.length <= PADDING**3 or self.targets >= PADDING:
+            return self.product(np.ones((1, self.length)))
+        # As a product with ones, a long sum would keep one lane busy. Fold it into all of them.
+        self._store[:, :, self.length :] = 0
+        folded = np.ascontiguousarray(self._store[:-1].transpose(1, 0, 2))
+        ones = Ball.of(np.ones((1, folded[0].size // PADDING)), self.words)
+        lanes = [ones.product(row.reshape(-1, PADDING).T).parts for row in folded]
+        short = Ball.from_parts(np.concatenate(lanes, axis=1))
+        total = short.total()
+        total.radius[:, 0] += short.radius.sum(axis=1)
+        return total
+
+    def __neg__(self) -> Ball:
+        negated = Ball(-self._store, self.length)
+        negated._store[-1] = self._store[-1]
+        return negated
+
+    def __add__(self, other: Ball) -> Ball:
+        return self.copy().add(other)
+
+    def __sub__(self, other: Ball) -> Ball:
+        return self.copy().add(other, -_ONE)
+
+    def __mul__(self, other: Ball | Array) -> Ball:
+        factors = other.parts[:-1] if isinstance(other, Ball) else [other]
+        targets, length = factors[0].shape
+        length = self.length if length == 1 else length
+        result = Ball.zeros(max(targets, self.targets), length, self.words)
+        for factor in factors:
+            result.add(self, factor)
+        if isinstance(other, Ball):
+            result.radius[:] += SAFETY * other.radius * (np.abs(self.leading) + self.radius)
+        return result
+
+    def __truediv__(self, other: Ball) -> Ball:
+        return _newton(
+            Ball.of(self.value / other.value, self.words), lambda q: self - q * other, other.value
+        )
+
+    def sqrt(self) -> Ball:
+        root = np.sqrt(self.value)
+        slope = np.where(root > 0, 2 * root, 1.0)
+        return _newton(Ball.of(root, self.words), lambda r: self - r * r, slope)
+
+
+def _newton(guess: Ball, residual: Callable[[Ball], Ball], slope: Array) -> Ball:
+    """Find a zero of `residual`, whose derivative is -slope. Each step gains a word."""
+    for _ in range(guess.words):
+        guess = (guess + Ball.of(residual(guess).value / slope, guess.words)).centre()
+    left = residual(guess)
+    guess.radius[:] = SAFETY * (np.abs(left.value) + left.radius) / np.abs(slope)
+    return guess
+
+
+def _forwards(matrix: Array) -> Array:
+    return matrix if min(matrix.strides) >= 0 else matrix.copy()
+
+
+@cache
+def _dense() -> ModuleType:
+    from ridgesolve.kernels import dense
+
+    return dense

@@ -1,0 +1,78 @@
+"""Facts about floating point, and norms that respect them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigvalsh_tridiagonal
+
+Array: TypeAlias = NDArray[Any]
+
+UNIT_ROUNDOFF = 2.0**-53
+SINGLE_ROUNDOFF = 2.0**-24
+
+PANEL_ROWS = 64  # The length of each plain sum in our Gram kernel: short, so that it rounds little.
+HYPOT_SIZE = 512  # Up to here one call of the slow hypot beats several of anything else.
+LANCZOS_STEPS = 40  # From a random start, enough for 2% on any spectrum, with high probability.
+LANCZOS_SETTLED = 1e-4  # A relative change this small in one step ends the iteration early.
+LANCZOS_LEAST_STEPS = 8  # An isolated eigenvalue needs a few steps to show at all.
+
+
+def norms(values: Array) -> Array:
+    """2-norms along the last axis, safe from overflow and underflow."""
+    if values.size <= HYPOT_SIZE:
+        return np.hypot.reduce(values, axis=-1, initial=0.0)
+    largest = np.abs(values).max(axis=-1, keepdims=True)
+    scaled = values / np.where(largest > 0, largest, 1.0)
+    return largest[..., 0] * np.sqrt(np.vecdot(scaled, scaled))
+
+
+def nonzero(values: Array) -> Array:
+    """Scales to divide by: `values`, with ones for zeros."""
+    return np.where(values > 0, values, 1.0)
+
+
+def sum_rounding(terms: int) -> float:
+    """The relative error of adding up `terms` numbers in turn, in units of roundoff.
+
+    Random errors grow like the square root. Equal terms, as in 0/1 columns, round the same way
+    again and again, and reach a quarter of the count. The constant covers forming the terms.
+    """
+    return 6 + terms / 4
+
+
+def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
+    """The largest eigenvalue of a positive semidefinite operator, from below, by Lanczos."""
+    vector = np.random.default_rng(0).standard_normal(size)
+    vector /= norms(vector)
+    previous, length, estimate = np.zeros(size), 0.0, 0.0
+    diagonal: list[float] = []
+    beside: list[float] = []
+    for step in range(1, LANCZOS_STEPS + 1):
+        image = multiply(vector) - length * previous
+        diagonal.append(float(image @ vector))
+        image -= diagonal[-1] * vector
+        length = float(norms(image))
+        if not np.isfinite(length):
+            return np.inf
+        before, estimate = estimate, float(eigvalsh_tridiagonal(diagonal, beside)[-1])
+        settled = step >= LANCZOS_LEAST_STEPS and estimate - before <= LANCZOS_SETTLED * estimate
+        if settled or length <= UNIT_ROUNDOFF * estimate:
+            break
+        beside.append(length)
+        previous, vector = vector, image / length
+    return estimate
+
+
+def spectral_norm(matrix: Array) -> float:
+    """The 2-norm of a matrix, to a percent or better."""
+    largest = float(np.abs(matrix).max(initial=0.0))
+    if not 0 < largest < np.inf:
+        return 0.0 if largest == 0 else np.inf
+    scaled = matrix / largest
+    if min(matrix.shape) <= 2 * LANCZOS_STEPS:
+        return largest * float(np.linalg.norm(scaled, 2))
+    return largest * largest_eigenvalue(lambda v: (scaled @ v) @ scaled, matrix.shape[1]) ** 0.5

@@ -1,0 +1,92 @@
+"""The BLAS and LAPACK routines that run on several threads at once.
+
+SciPy's Python wrappers hold the GIL. Its Cython entry points reach the same library without it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import cython_blas, cython_lapack
+
+from ridgesolve.kernels.floats import Array
+
+QR_PANEL = 16  # The fastest block of reflectors from 20 to 500 columns...
+WIDE_QR_PANEL = 48  # ...and beyond.
+WIDE_QR_COLUMNS = 500
+
+
+def add_cross_products(top: Array, rows: Array) -> None:
+    """Add rows[:, :q]' rows to the upper trapezoid of the q-row, Fortran-ordered `top`."""
+    (q, width), count = top.shape, len(rows)
+    prefix, one = "s" if rows.dtype == np.float32 else "d", np.ones(1, rows.dtype)
+    by_row = rows.flags.c_contiguous  # Then Fortran sees the transpose.
+    first, second, lead = ("N", "T", width) if by_row else ("T", "N", count)
+    _call(prefix + "syrk", "U", first, q, count, one, rows, lead, one, top, q)
+    if width > q:
+        sizes = (q, width - q, count)
+        right, out = rows[:, q:], top[:, q:]
+        _call(prefix + "gemm", first, second, *sizes, one, rows, lead, right, lead, one, out, q)
+
+
+def absorb_rows(top: Array, rows: Array, triangular: bool = False) -> None:
+    """Fold `rows` into top = [R, Q'Y] by Householder reflections. Both are Fortran-ordered.
+
+    Afterwards the Y columns of `rows` hold the part of Y that R's columns cannot reach.
+    """
+    (q, width), count = top.shape, len(rows)
+    panel = min(q, QR_PANEL if q <= WIDE_QR_COLUMNS else WIDE_QR_PANEL)
+    reflectors, work = np.empty(panel * q), np.empty(panel * width)
+    slant, info = min(count, q) if triangular else 0, np.zeros(1, np.intc)
+    _call("dtpqrt", count, q, slant, panel, top, q, rows, count, reflectors, panel, work, info)
+    if width > q:
+        factor = (q, slant, panel, rows, count, reflectors, panel)
+        targets = (top[:, q:], q, rows[:, q:], count)
+        _call("dtpmqrt", "L", "T", count, width - q, *factor, *targets, work, info)
+
+
+def mirror_upper(matrix: Array) -> Array:
+    """Copy the upper triangle of a square matrix, whose lower one is zero, onto it in place."""
+    size, strip = len(matrix), 64  # Strips keep the transposed reads in cache.
+    for start in range(0, size, strip):
+        stop = start + strip
+        corner = matrix[start:stop, start:stop]
+        diagonal = corner.diagonal().copy()
+        corner += corner.T.copy()
+        corner.flat[:: len(corner) + 1] = diagonal
+        if stop < size:
+            matrix[stop:, start:stop] = matrix[start:stop, stop:].T
+    return matrix
+
+
+def svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD. Divide and conquer is faster, but fails on rare finite input."""
+    try:
+        return linalg.svd(matrix, full_matrices=False, check_finite=False)
+    except linalg.LinAlgError:
+        return linalg.svd(matrix, full_matrices=False, check_finite=False, lapack_driver="gesvd")
+
+
+def _call(name: str, *arguments: Any) -> None:
+    _routine(name, len(arguments))(*map(_by_reference, arguments))
+
+
+def _by_reference(argument: str | int | Array) -> Any:
+    if isinstance(argument, np.ndarray):
+        return argument.ctypes.data
+    if isinstance(argument, str):
+        return argument.encode()
+    return ctypes.byref(ctypes.c_int(argument))
+
+
+@cache
+def _routine(name: str, arguments: int) -> Any:
+    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
+    api, pointer, text = ctypes.pythonapi, ctypes.c_void_p, ctypes.c_char_p
+    name_of = ctypes.PYFUNCTYPE(text, ctypes.py_object)(("PyCapsule_GetName", api))
+    address_of = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, text)(("PyCapsule_GetPointer", api))
+    return ctypes.CFUNCTYPE(None, *[pointer] * arguments)(address_of(capsule, name_of(capsule)))

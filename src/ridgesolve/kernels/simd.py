@@ -1,0 +1,231 @@
+"""Explicit vectors for Numba kernels.
+
+LLVM will not vectorise a sum without permission to reorder it, and that permission would destroy
+error-free arithmetic. So kernels name their vectors, and LLVM maps them onto whatever the
+processor has. Memory is reached by address and stride in bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, registry
+from numba.extending import intrinsic, models, register_model
+
+from ridgesolve.kernels import error_free
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF
+
+LANES = 8 if "+avx512f" in registry.cpu_target.target_context.codegen().magic_tuple()[2] else 4
+TILE = 8  # Independent sums enough to hide the latency of a multiply-add; a multiple of LANES.
+SLACK_TO_RADIUS = 1.001 * UNIT_ROUNDOFF  # The excess covers the rounding of the slack itself.
+
+_DOUBLE = ir.DoubleType()
+_VECTOR = ir.VectorType(_DOUBLE, LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float64x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+vector = _VectorType()
+
+
+class Wire:
+    """A scalar or vector in the code being generated. Arithmetic on it emits instructions."""
+
+    def __init__(self, builder: Any, value: Any):
+        self.builder, self.value = builder, value
+
+    def __add__(self, other: Wire) -> Wire:
+        return Wire(self.builder, self.builder.fadd(self.value, other.value))
+
+    def __sub__(self, other: Wire) -> Wire:
+        return Wire(self.builder, self.builder.fsub(self.value, other.value))
+
+    def __mul__(self, other: Wire) -> Wire:
+        return Wire(self.builder, self.builder.fmul(self.value, other.value))
+
+    def __neg__(self) -> Wire:
+        return Wire(self.builder, self.builder.fneg(self.value))
+
+    def __abs__(self) -> Wire:
+        return self._call("fabs")
+
+    def fma(self, factor: Wire, addend: Wire) -> Wire:
+        return self._call("fma", factor, addend)
+
+    def constant(self, number: float) -> Wire:
+        """`number`, as wide as this wire."""
+        kind = self.value.type
+        return Wire(self.builder, kind([number] * LANES if kind == _VECTOR else number))
+
+    def _call(self, name: str, *others: Wire) -> Wire:
+        kind = self.value.type
+        values = [self.value, *(other.value for other in others)]
+        name = f"llvm.{name}.{f'v{LANES}' if kind == _VECTOR else ''}f64"
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return Wire(self.builder, self.builder.call(function, values))
+
+
+class Address:
+    """A place in memory in the code being generated."""
+
+    def __init__(self, builder: Any, value: Any):
+        self.builder, self.value = builder, value
+
+    def step(self, stride: Address, count: int) -> Address:
+        offset = self.builder.mul(stride.value, stride.value.type(count))
+        return Address(self.builder, self.builder.add(self.value, offset))
+
+    def read(self, kind: Any = _VECTOR) -> Wire:
+        return Wire(self.builder, self.builder.load(self._pointer(kind), align=8, typ=kind))
+
+    def repeat(self, like: Wire) -> Wire:
+        """The scalar here, as wide as `like`."""
+        scalar = self.read(_DOUBLE)
+        return _pack([scalar] * LANES) if like.value.type == _VECTOR else scalar
+
+    def write(self, wire: Wire) -> None:
+        self.builder.store(wire.value, self._pointer(wire.value.type), align=8)
+
+    def _pointer(self, kind: Any) -> Any:
+        return self.builder.inttoptr(self.value, kind.as_pointer())
+
+
+def _pack(scalars: list[Wire]) -> Wire:
+    builder, packed = scalars[0].builder, _VECTOR(ir.Undefined)
+    for lane, scalar in enumerate(scalars):
+        packed = builder.insert_element(packed, scalar.value, ir.IntType(32)(lane))
+    return Wire(builder, packed)
+
+
+def _traced(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Let kernels call a function of wires (floats, vectors), lists (tuples) and addresses.
+
+    `returns` maps the types of the arguments to the type of the result.
+    """
+
+    def unwrap(builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(cast(Any, kind), cgutils.unpack_tuple(builder, value), strict=True)
+            return [unwrap(builder, *part) for part in parts]
+        return (Address if isinstance(kind, types.Integer) else Wire)(builder, value)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = function(*unwrap(builder, signature.args[0], values[0]))
+            if isinstance(result, list):
+                return context.make_tuple(builder, signature.return_type, [w.value for w in result])
+            return context.get_dummy_value() if result is None else result.value
+
+        def typing(context: Any, *kinds: Any) -> Any:
+            plain = [types.unliteral(kind) for kind in kinds]
+            return returns(*plain)(types.StarArgTuple.from_types(plain)), generate
+
+        typing.__name__ = function.__name__
+        return intrinsic(typing)
+
+    return decorate
+
+
+def _a_vector(*kinds: Any) -> Any:
+    return vector
+
+
+def _nothing(*kinds: Any) -> Any:
+    return types.none
+
+
+def _like_first(*kinds: Any) -> Any:
+    return kinds[0]
+
+
+@_traced(_a_vector)
+def splat(scalar: Wire) -> Wire:
+    return _pack([scalar] * LANES)
+
+
+@_traced(_a_vector)
+def load(address: Address) -> Wire:
+    return address.read()
+
+
+@_traced(_a_vector)
+def gather(address: Address, stride: Address, count: Address) -> Wire:
+    """Read strided values. Lanes past `count` repeat the last one."""
+    builder, scalars = address.builder, []
+    last = builder.sub(count.value, count.value.type(1))
+    for lane in map(last.type, range(LANES)):
+        index = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+        scalars.append(address.step(Address(builder, builder.mul(stride.value, index)), 1))
+    return _pack([place.read(_DOUBLE) for place in scalars])
+
+
+@_traced(_nothing)
+def store_shifted(address: Address, x: Wire, shift: Wire, scale: Wire) -> None:
+    address.write((x - shift) * scale)
+
+
+@_traced(lambda like: types.UniTuple(vector, TILE))
+def empty_tile(like: Wire) -> list[Wire]:
+    return [like.constant(0.0)] * TILE
+
+
+@_traced(_like_first)
+def add_outer(tile: list[Wire], address: Address, x: Wire) -> list[Wire]:
+    """Add the outer product of the TILE scalars at `address` with the vector x."""
+    word = Address(address.builder, address.value.type(8))
+    return [address.step(word, row).repeat(x).fma(x, total) for row, total in enumerate(tile)]
+
+
+@_traced(_nothing)
+def flush_tile(tile: list[Wire], high: Address, low: Address, stride: Address) -> None:
+    """Add a tile to a two-word matrix, so that long sums are as accurate as short ones."""
+    for row, value in enumerate(tile):
+        upper, lower = high.step(stride, row), low.step(stride, row)
+        total, error = error_free.two_sum(upper.read(), value)
+        upper.write(total)
+        lower.write(lower.read() + error)
+
+
+@_traced(lambda address, stride, like, words: types.UniTuple(like, len(words) + 1))
+def open_sum(address: Address, stride: Address, like: Wire, words: list[Wire]) -> list[Wire]:
+    """Read a multi-word sum as wide as `like`, to add to it. `words` gives only their number."""
+    held = [address.step(stride, word).read(like.value.type) for word in range(len(words))]
+    return [*held, like.constant(0.0)]
+
+
+@_traced(_like_first)
+def add_times_scalar(state: list[Wire], x: Wire, address: Address, stride: Address) -> list[Wire]:
+    """Add x times the multi-word scalar at `address`."""
+    v = [address.step(stride, word).repeat(x) for word in range(len(state) - 1)]
+    return error_free.add_product(state, x, v)
+
+
+@_traced(_like_first)
+def add_times_vector(state: list[Wire], x: Wire, address: Address, stride: Address) -> list[Wire]:
+    """Add x times the vector of balls at `address`, and carry their radius into the slack."""
+    *v, radius = (address.step(stride, word).read() for word in range(len(state)))
+    *words, slack = error_free.add_product(state, x, v)
+    return [*words, abs(x).fma(radius * x.constant(1 / UNIT_ROUNDOFF), slack)]
+
+
+@_traced(_nothing)
+def close_sum(state: list[Wire], address: Address, stride: Address) -> None:
+    """Write a sum back, and widen its radius by the rounding since `open_sum`."""
+    *words, slack = state
+    for word, value in enumerate(error_free.renormalise(words)):
+        address.step(stride, word).write(value)
+    radius = address.step(stride, len(words))
+    radius.write(slack.fma(slack.constant(SLACK_TO_RADIUS), radius.read(slack.value.type)))

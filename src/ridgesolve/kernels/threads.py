@@ -1,0 +1,152 @@
+"""Reductions on a pool of threads, with the same answer however the work is shared out.
+
+The number of threads is BLAS's, so OMP_NUM_THREADS, threadpoolctl and joblib all limit it.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import scipy.linalg  # noqa: F401  Loads SciPy's BLAS before the libraries are listed.
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+
+class _SerialBlas:
+    """While any thread is inside, BLAS runs on one thread. The last one out restores the limits.
+
+    Idle BLAS threads spin, and would take the cores from ours.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limits: list[int] = []
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limits = [library.num_threads for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+            self.users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self._restore()
+
+    def reset_after_fork(self) -> None:
+        if self.users:
+            self._restore()
+        self.lock, self.users = threading.Lock(), 0
+
+    def _restore(self) -> None:
+        for library, limit in zip(_blas_libraries(), self.limits, strict=True):
+            library.set_num_threads(limit)
+
+
+serial_blas = _SerialBlas()
+
+
+def thread_count() -> int:
+    """The number of threads that the user allows."""
+    with serial_blas.lock:
+        limits = serial_blas.limits
+        if not serial_blas.users:
+            limits = [library.num_threads for library in _blas_libraries()]
+    return min(limits, default=os.cpu_count() or 1)
+
+
+def tree_reduce(
+    run: Callable[[int], T],
+    merge: Callable[[T, T], T],
+    count: int,
+    finished: Callable[[], object] = lambda: None,
+    threads: int | None = None,
+) -> T:
+    """Merge run(0), ..., run(count - 1) in a fixed binary tree, calling `finished` after each."""
+    tree = _Tree(run, merge, count, finished)
+    threads = min(threads or thread_count(), count)
+    if threads == 1:
+        tree.work()
+        return tree.result
+    with serial_blas:
+        # The context carries NumPy's error state.
+        helpers = [
+            _pool().submit(contextvars.copy_context().run, tree.work) for _ in range(threads - 1)
+        ]
+        try:
+            tree.work()
+        finally:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+    return tree.result
+
+
+class _Tree(Generic[T]):
+    result: T
+
+    def __init__(
+        self,
+        run: Callable[[int], T],
+        merge: Callable[[T, T], T],
+        count: int,
+        finished: Callable[[], object],
+    ):
+        self._run, self._merge, self._count, self._finished = run, merge, count, finished
+        self._lock = threading.Lock()
+        self._tasks = iter(range(count))
+        self._waiting: dict[tuple[int, int], T] = {}
+
+    def work(self) -> None:
+        try:
+            while (index := self._take()) is not None:
+                self._climb(index, self._run(index))
+                with self._lock:
+                    self._finished()
+        except BaseException:  # Ctrl-C too: the other threads stop after their current task.
+            self._tasks = iter(())
+            raise
+
+    def _take(self) -> int | None:
+        with self._lock:
+            return next(self._tasks, None)
+
+    def _climb(self, index: int, value: T) -> None:
+        """Merge with finished siblings. Whoever finishes second carries the pair upwards."""
+        for level in range((self._count - 1).bit_length()):
+            sibling = index ^ 1
+            if sibling << level < self._count:
+                with self._lock:
+                    if (level, sibling) not in self._waiting:
+                        self._waiting[level, index] = value
+                        return
+                    other = self._waiting.pop((level, sibling))
+                value = self._merge(value, other) if index < sibling else self._merge(other, value)
+            index >>= 1
+        self.result = value
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ridgesolve")
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.reset_after_fork)

@@ -1,0 +1,112 @@
+"""What every fitted result can do: predict, score, and stand in for its coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data import checks, frames
+from ridgesolve.data.checks import Names
+from ridgesolve.data.problem import Problem, read_features, read_targets, read_weights
+from ridgesolve.data.rows import Block, MemoryRows
+from ridgesolve.kernels.floats import Array, norms
+from ridgesolve.tables import Table
+
+SHOWN_COEFFICIENTS = 12  # A printed report stays on one screen.
+SHOWN_TARGETS = 4
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearModel:
+    """Coefficients of shape (p,) or (p, k), like y, and an intercept for each target."""
+
+    coef: Array
+    intercept: Any  # A float, or an array for a two-dimensional y.
+    feature_names: Names = None
+    target_names: Names = None
+
+    def predict(self, X: Any) -> Array:
+        """X coef + intercept. The columns of a data frame are matched by name."""
+        return self._map_rows(X, lambda block: block @ self.coef + self.intercept)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over targets. A constant target scores 1 if it is met and 0 if not."""
+        predicted = self.predict(X)
+        n = len(predicted)
+        observed = checks.finite_array(read_targets(y, n), "y").reshape(n, -1)
+        frames.require_same_index(X, y, "y")
+        frames.require_same_index(X, sample_weight, "sample_weight")
+        if observed.size != predicted.size:
+            raise ValueError(f"y has {observed.shape[1]} target(s), unlike the fit")
+        weights = np.ones(n) if sample_weight is None else read_weights(sample_weight, n)
+        weights = weights / weights.max()
+        centred = observed - observed[weights.argmax()]
+        centred -= np.average(centred, axis=0, weights=weights)
+        missed = norms((observed - predicted.reshape(n, -1)).T * np.sqrt(weights))
+        spread = norms(centred.T * np.sqrt(weights))
+        unexplained = np.divide(missed, spread, out=np.sign(missed), where=spread > 0)
+        return float(np.mean(1 - unexplained**2))
+
+    def summary(self) -> str:
+        """A short report for people."""
+        return f"{self._report()}\n\n{self._coefficient_table()}"
+
+    def to_frame(self) -> Any:
+        """The intercept and coefficients as a pandas frame, one column for each target."""
+        return self._coefficient_table(everything=True).to_frame().set_index("term")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.coef, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _report(self) -> str:
+        """The lines above the coefficients."""
+        return type(self).__name__
+
+    def _map_rows(self, X: Any, function: Any) -> Array:
+        matrix = read_features(frames.select_columns(X, self.feature_names))
+        if matrix.shape[1] != len(self.coef):
+            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}")
+
+        def apply(block: Block) -> list[Array]:
+            result = function(block.X)
+            if not np.isfinite(result).all() or not self.coef.all():  # BLAS may skip zeros.
+                checks.require_finite(block.X, "X", block.numbers, self.feature_names)
+            return [result]
+
+        with np.errstate(all="ignore"):
+            rows = MemoryRows(matrix, np.empty((matrix.shape[0], 0)), progress=False)
+            return np.concatenate(rows.reduce(apply, list.__add__))
+
+    def _coefficient_table(self, everything: bool = False) -> Table:
+        coef = self.coef.reshape(len(self.coef), -1)
+        p, k = coef.shape
+        shown, targets = (p, k) if everything else (SHOWN_COEFFICIENTS, SHOWN_TARGETS)
+        names = self.feature_names or [f"x{j}" for j in range(min(p, shown))]
+        headings = self.target_names or (["coef"] if k == 1 else [f"y{t}" for t in range(k)])
+        rows = [
+            [name, *values[:targets]] for name, values in zip(names, coef[:shown], strict=False)
+        ]
+        if np.any(self.intercept):
+            rows.insert(0, ["(intercept)", *np.reshape(self.intercept, -1)[:targets]])
+        hidden = [
+            f"{count} more {noun}"
+            for count, noun in ((p - shown, "coefficients"), (k - targets, "targets"))
+            if count > 0
+        ]
+        note = f"... and {' and '.join(hidden)}" if hidden else ""
+        return Table(["term", *headings[:targets]], rows, float_format=".12g", note=note)
+
+
+def model_fields(problem: Problem, coef: Array, intercept: Array) -> dict[str, Any]:
+    """LinearModel's fields, in the shapes that y asks for, from a (k, p) and a (k,) array."""
+    return {
+        "coef": coef[0] if problem.one_target else coef.T,
+        "intercept": float(intercept[0]) if problem.one_target else intercept,
+        "feature_names": problem.rows.names,
+        "target_names": problem.target_names,
+    }

@@ -1,0 +1,148 @@
+"""`solve_ridge`, the main entry point."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data import checks
+from ridgesolve.data.problem import Problem, read_problem
+from ridgesolve.data.rows import MemoryRows
+from ridgesolve.fit import RidgeFit
+from ridgesolve.kernels.floats import Array
+from ridgesolve.model import model_fields
+from ridgesolve.progress import Progress
+from ridgesolve.solver import strategy
+from ridgesolve.solver.textbook import solve_textbook
+
+DEFAULT_TOL = 1e-12
+SMALLEST_TOL = 1e-15  # Rounding the answer to float64 already costs a fifth of this.
+
+
+def solve_ridge(
+    X: Any,
+    y: Any,
+    lam: Any,
+    method: str = "auto",
+    *,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    penalty: Any = None,
+    standardize: bool = False,
+    refine: bool = True,
+    tol: float = DEFAULT_TOL,
+    keep_data: bool = False,
+    progress: Progress = None,
+) -> RidgeFit:
+    """Minimise sum_i w_i (y_i - x_i.coef - intercept)² + lam ||coef||².
+
+    With the defaults that is (X'X + lam I) coef = X'y. The call either returns with true error
+    <= `error_bound` <= `tol`, or raises. It costs one pass of n p² operations over a tall,
+    well-conditioned X, and a few more of n p otherwise. X is never modified.
+
+    Parameters
+    ----------
+    X : (n, p) array, nested list or data frame, of any real dtype
+    y : (n,) or (n, k)
+    lam : number >= 0, or one for each target
+        On the scale of scikit-learn's `Ridge(alpha)`.
+    method : "auto", "inverse", "cholesky", "qr" or "svd"
+        "auto" takes the fastest that meets `tol`. No other changes backend.
+    fit_intercept : bool
+        The intercept is never penalised.
+    sample_weight : (n,) numbers >= 0
+        A weight of zero drops the row.
+    penalty : (p,) vector d >= 0, or (m, p) matrix L
+        Penalise sum_j d_j coef_j², or ||L coef||², instead of ||coef||².
+    standardize : bool
+        Penalise on the scale of each column's standard deviation. Results stay in X's units.
+    refine : bool
+        False runs the plain textbook algorithm. `tol` is then not enforced.
+    tol : float
+        The relative error asked for, from 1e-15.
+    keep_data : bool
+        Keep a copy of a large X in the fit, for standard errors to every digit.
+    progress : bool, None or function
+        A bar for long passes: None shows it on a terminal or in Jupyter.
+
+    Raises
+    ------
+    IllConditionedError
+        If `tol` cannot be certified. The message says what would work.
+    ValueError, TypeError
+        On bad input.
+    """
+    problem = read_problem(
+        X,
+        y,
+        fit_intercept=fit_intercept,
+        sample_weight=sample_weight,
+        penalty=penalty,
+        standardize=standardize,
+        progress=progress,
+    )
+    return solve_problem(problem, lam, method, refine=refine, tol=tol, keep_data=keep_data)
+
+
+def solve_problem(
+    problem: Problem,
+    lam: Any,
+    method: str = "auto",
+    *,
+    refine: bool = True,
+    tol: float = DEFAULT_TOL,
+    keep_data: bool = False,
+) -> RidgeFit:
+    """`solve_ridge`, for entry points that have read the problem already."""
+    check_method(method)
+    checks.flags(refine=refine, keep_data=keep_data)
+    lams, tol, passes = problem.lams(lam), check_tol(tol), problem.rows.passes
+    if refine:
+        groups = strategy.solve(problem, lams, method, tol)
+    else:
+        groups = solve_textbook(problem, lams, method)
+    solutions = [group.solution for group in groups]
+    hardest = max(solutions, key=lambda solution: (len(solution.attempts), solution.steps))
+    return RidgeFit(
+        **model_fields(problem, *_gather(groups, len(lams))),
+        lam=float(lams[0]) if type(lam) is float or not np.ndim(lam) else lams,
+        method=hardest.method,
+        error_bound=max(solution.error_bound for solution in solutions),
+        rank=min(solution.rank for solution in solutions),
+        refined=bool(refine),
+        attempts=hardest.attempts,
+        steps=hardest.steps,
+        passes=problem.rows.passes - passes,
+        n_rows=problem.rows.shape[0],
+        _groups=groups,
+        _data=_copy(problem) if keep_data or problem.is_small else None,
+    )
+
+
+def check_method(method: Any) -> None:
+    if not isinstance(method, str) or method not in strategy.METHODS:
+        known = ", ".join(map(repr, strategy.METHODS))
+        raise ValueError(f"unknown method {method!r}; the known ones are {known}")
+
+
+def check_tol(tol: Any) -> float:
+    if type(tol) is not float:
+        tol = checks.non_negative_number(tol, "tol")
+    if not SMALLEST_TOL <= tol < 1:
+        raise ValueError(f"tol must be at least {SMALLEST_TOL:g} and less than 1, not {tol:g}")
+    return tol
+
+
+def _gather(groups: list[strategy.Group], targets: int) -> tuple[Array, Array]:
+    coef, intercept = np.empty((targets, groups[0].solution.coef.shape[1])), np.empty(targets)
+    for chosen, _, solution in groups:
+        coef[chosen], intercept[chosen] = solution.coef, solution.intercept
+    return coef, intercept
+
+
+def _copy(problem: Problem) -> Problem:
+    X, Y, weights, _ = problem.rows.whole()
+    weights = None if weights is None else weights.copy()
+    return replace(problem, rows=MemoryRows(X.copy(), Y.copy(), weights, progress=False))

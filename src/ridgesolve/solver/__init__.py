@@ -1,0 +1,1 @@
+"""From a checked problem to a certified solution: equations, refinement, and the order of tries."""

@@ -1,0 +1,152 @@
+"""The penalty x'Px, in the units and unknowns of a design. The intercept is never penalised."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data.design import Design
+from ridgesolve.data.problem import Problem
+from ridgesolve.data.summaries import blas_rounding
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import Array, norms
+
+# A penalty 2^300 outweighs any column in the safe range by 2^160. Its coefficient is then inversely
+# proportional to it to 48 digits, so the rest of a larger one can be divided out afterwards.
+PENALTY_EXPONENT_CAP = 300
+UNCAPPED_LAM = 2.0**PENALTY_EXPONENT_CAP
+
+
+class DiagonalPenalty:
+    """P = lam * diag(d), times each column's variance if the problem is standardised."""
+
+    rounding = 0.0
+    excess: Any = 0  # For each column, the exponent that the cap took from its penalty.
+
+    def __init__(self, problem: Problem, design: Design, lam: float):
+        self._lam, self._ones = lam, design.ones
+        self._d = np.ones(design.size)
+        self._d[: design.ones] = 0
+        if problem.penalty is not None:
+            self._d[design.ones :] = problem.penalty
+        self._variances = _variances_of(design) if problem.standardize else None
+        if design.rescaling or lam > UNCAPPED_LAM or problem.penalty is not None:
+            self._rescale(_exponents(problem, design))
+        self.diagonal = self._lam * self._d
+        if self._variances:
+            self.diagonal *= self._variances(2).value[0]
+
+    def add_to(self, matrix: Array) -> None:
+        matrix.flat[:: len(matrix) + 1] += self.diagonal
+
+    def root(self) -> Array:
+        """A matrix L with L'L = P."""
+        return np.diag(np.sqrt(self.diagonal))
+
+    def times(self, x: Array) -> Array:
+        return x * self.diagonal
+
+    def pull(self, x: Ball) -> tuple[Ball, Array]:
+        """P x, and the energy of any rounding that its radius leaves out."""
+        pulled = x * self._d[None] * np.full((1, 1), self._lam)
+        if not self._variances:
+            return pulled, np.zeros(x.targets)
+        pulled = pulled * self._variances(x.words)
+        root = np.sqrt(self.diagonal)
+        noise = norms(pulled.radius[:, root > 0] / root[root > 0])
+        return pulled.centre(), noise
+
+    def _rescale(self, exponents: Array) -> None:
+        self._lam, lam_exponent = np.frexp(self._lam)
+        mantissas, own = np.frexp(self._d)
+        wanted = np.where(self._lam * mantissas > 0, own + lam_exponent + 2 * exponents, 0)
+        self._d = np.ldexp(mantissas, np.minimum(wanted, PENALTY_EXPONENT_CAP))
+        self.excess = np.maximum(wanted - PENALTY_EXPONENT_CAP, 0)[self._ones :]
+
+    def without_data(self) -> DiagonalPenalty:
+        """A copy that can do everything but `pull`, and so does not keep X alive."""
+        return _without_variances(self)
+
+
+class MatrixPenalty:
+    """P = lam * L'L, with L's columns times their standard deviations if standardised."""
+
+    excess = 0
+
+    def __init__(self, problem: Problem, design: Design, lam: float):
+        assert problem.penalty is not None
+        mantissa, exponent = np.frexp(lam)
+        self._lam = float(np.ldexp(mantissa, exponent % 2))
+        padded = np.pad(problem.penalty, ((0, 0), (design.ones, 0)))
+        self._matrix = np.ldexp(padded, _exponents(problem, design) + exponent // 2)
+        self._variances = _variances_of(design) if problem.standardize else None
+        self._root = self._lam**0.5 * self._matrix
+        if self._variances:
+            self._root *= np.sqrt(self._variances(2).value)
+        if not np.abs(self._root).max() < UNCAPPED_LAM**0.5:
+            raise Breakdown("the penalty outweighs the data by more than float64 can span")
+        self.rounding = blas_rounding(int(np.count_nonzero(padded, axis=0).max()))
+
+    def add_to(self, matrix: Array) -> None:
+        matrix += self._root.T @ self._root
+
+    def root(self) -> Array:
+        return self._root
+
+    def times(self, x: Array) -> Array:
+        return x @ self._root.T @ self._root
+
+    def pull(self, x: Ball) -> tuple[Ball, Array]:
+        deviations = self._variances(x.words).sqrt() if self._variances else None
+        scaled = x if deviations is None else x * deviations
+        image = scaled.product(self._matrix)
+        if deviations is not None:
+            image.radius[:] += scaled.radius @ np.abs(self._matrix.T)
+        pulled = image.product(self._matrix.T) * np.full((1, 1), self._lam)
+        noise = self._lam**0.5 * norms(image.radius)
+        return (pulled if deviations is None else pulled * deviations), noise
+
+    def without_data(self) -> MatrixPenalty:
+        return _without_variances(self)
+
+
+Penalty = DiagonalPenalty | MatrixPenalty
+
+
+def penalty_of(problem: Problem, design: Design, lam: float) -> Penalty:
+    """The problem's penalty at this lam. The design must have made a summary."""
+    if problem.penalty is not None and problem.penalty.ndim == 2:
+        if lam > 0:
+            return MatrixPenalty(problem, design, lam)
+        problem = Problem(problem.rows, problem.one_target)
+    return DiagonalPenalty(problem, design, lam)
+
+
+def _exponents(problem: Problem, design: Design) -> Array:
+    """The power of two by which rescaling multiplies each column of the penalty's root."""
+    exponents = np.zeros(design.size, np.intc)
+    if design.rescaling:
+        exponents += design.rescaling.weight // 2
+        if not problem.standardize:  # Otherwise the variances carry it.
+            exponents[design.ones :] += design.rescaling.x
+    return exponents
+
+
+def _variances_of(design: Design) -> Callable[[int], Ball]:
+    """Variances for each unknown. A column that the fit cannot see counts as standardised."""
+
+    def variances(words: int) -> Ball:
+        found = Ball.join(Ball.zeros(1, design.ones, words), design.variances(words))
+        found.leading[0, design.squares[: design.size] == 0] = 1.0
+        return found
+
+    return variances
+
+
+def _without_variances(penalty: Any) -> Any:
+    bare = object.__new__(type(penalty))
+    bare.__dict__.update(penalty.__dict__, _variances=None)
+    return bare

@@ -1,0 +1,125 @@
+"""The normal equations (Z'Z + P) x = Z'y, where x is [shifted intercept, coef]."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ridgesolve.backends.base import Factor, Form
+from ridgesolve.data.design import Design
+from ridgesolve.data.problem import Problem
+from ridgesolve.data.summaries import Gram, Triangle
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import Array
+from ridgesolve.solver.geometry import Geometry
+from ridgesolve.solver.penalties import DiagonalPenalty, Penalty, penalty_of
+from ridgesolve.solver.refinement import Answer, Gradient, Step, refine, relative_errors
+from ridgesolve.solver.solution import Solution, aim_for, certified, error_weights
+
+# The Gram matrix gives the residual as a difference of squares. Below this share of ||y||² fewer
+# than four of its digits are sure, and standard errors rest on it, so a pass is made.
+RESOLVED_RESIDUAL = 1e-10
+
+
+class Primal:
+    """The equations of the targets that share one lam. The design must have made a summary."""
+
+    def __init__(self, problem: Problem, design: Design, lam: float, targets: slice | Array):
+        self.design, self.lam, self.targets = design, lam, targets
+        self._keeps_data = problem.is_small
+        self.penalty = penalty_of(problem, design, lam)
+        ones, rescaling = design.ones, design.rescaling
+        self.column_norms = np.sqrt(design.centred_squares[ones : design.size])
+        self.weights = np.zeros((2, design.size))  # The intercept is no part of the error.
+        self.weights[:, ones:] = error_weights(
+            self.column_norms, rescaling.x if rescaling else 0, self.penalty.excess
+        )
+
+    def form(self, summary: Gram | Triangle) -> Form:
+        size = self.design.size
+        return penalised(summary, size, self.penalty if self.lam else None, self.targets)
+
+    def solve(self, factor: Factor, tol: float, geometry: Geometry, rhs: Array | None) -> Solution:
+        """Do the cheapest thing whose bound meets `tol`. `rhs` is Z'y, if the factor had it."""
+        aim, steps, words = aim_for(tol), 0, 1
+        answer = None if rhs is None else self._unrefined(factor, rhs, aim)
+        if answer is None:
+            answer, step, steps = refine(self, factor, aim)
+            words = step.x.words
+        rescaling = self.design.rescaling
+        rescaling = rescaling and rescaling._replace(y=rescaling.y[self.targets])
+        solution = certified(
+            answer, tol, self.column_norms, geometry, rescaling, self.penalty.excess
+        )
+        solution.steps, solution.words = steps, words
+        return solution
+
+    def gradient(self, x: Ball, homogeneous: bool = False) -> Gradient:
+        found = self.design.pull(x, None if homogeneous else self.targets)
+        noise = np.sqrt(found.noise)
+        if self.lam:
+            pulled, penalty_noise = self.penalty.pull(x)
+            return Gradient(found.columns - pulled, noise + penalty_noise, found.squares)
+        return Gradient(found.columns, noise, found.squares)
+
+    def answer(self, step: Step, factor: Factor) -> Answer:
+        x, ones = step.x.value, self.design.ones
+        errors = np.outer(factor.reach(self.weights), step.distance)
+        error = relative_errors(errors, self.weights, x)
+        if (zero := self.exactly_zero(step, error)).any():
+            x[zero, ones:], error[zero] = 0.0, 0.0
+        intercept = np.zeros(len(x))
+        if ones:
+            intercept = self.design.intercept(step.x, self.targets).value[:, 0]
+            intercept[zero] = (x[:, 0] + self.design.y_shift[self.targets])[zero]
+        squares = self._squares(step.gradient.squares, step.gradient.value.value, step.delta, x)
+        return Answer(x[:, ones:], intercept, squares, error)
+
+    def exactly_zero(self, step: Step, error: Array) -> Array:
+        """No relative bound can close in on zero, so targets that look like it are tested."""
+        suspects = ~(error < 1)
+        if step.x.words > 2 and suspects.any():
+            return self.design.orthogonal_targets()[self.targets]
+        return np.zeros_like(suspects)
+
+    def _unrefined(self, factor: Factor, rhs: Array, aim: float) -> Answer | None:
+        if factor.first_error is None:
+            return None
+        design, x = self.design, factor.first
+        y_squares = design.squares[design.size :][self.targets]
+        errors = factor.first_error(self.weights, np.sqrt(y_squares))
+        error = relative_errors(errors, self.weights, x)
+        if not error.max() <= aim:
+            return None
+        squares = self._squares(y_squares, rhs, x, x)
+        if not self._keeps_data and (squares < RESOLVED_RESIDUAL * y_squares).any():
+            return None
+        if not design.ones:
+            return Answer(x, np.zeros(len(x)), squares, error)
+        intercept = (design.y_shift[self.targets] - x[:, 1:] @ design.x_shift) + x[:, 0]
+        return Answer(x[:, 1:], intercept, squares, error)
+
+    def _squares(self, before: Array, gradient: Array, delta: Array, x: Array) -> Array:
+        """The squared residual at x, from the one at x - delta and the gradient there."""
+        return before - np.vecdot(delta, gradient + self.penalty.times(2 * x - delta))
+
+
+def penalised(
+    summary: Gram | Triangle, size: int, penalty: Penalty | None, targets: slice | Array
+) -> Form:
+    """A summary of the data with the penalty added, in the form that matches it."""
+    top = summary.top
+    if isinstance(summary, Gram):
+        matrix, rounding = top[:, :size].copy(order="K"), summary.rounding
+        if penalty is not None:
+            penalty.add_to(matrix)
+            rounding += penalty.rounding
+        return Form(matrix, top[:, size:][:, targets].T, rounding)
+    rhs = top[:, size:][:, targets]
+    triangle = Triangle.empty(size, rhs.shape[1])
+    triangle.top[: len(top), :size], triangle.top[: len(top), size:] = top[:, :size], rhs
+    if penalty is not None:
+        root = penalty.root()
+        rows = np.zeros((len(root), triangle.top.shape[1]), order="F")
+        rows[:, :size] = root
+        triangle.absorb(rows, triangular=isinstance(penalty, DiagonalPenalty))
+    return Form(triangle.top[:, :size], triangle.top[:, size:].T, summary.rounding)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ridgesolve.data import checks
 from ridgesolve.data.problem import Problem, read_problem
-from ridgesolve.data.rows import MemoryRows
 from ridgesolve.fit import RidgeFit
 from ridgesolve.kernels.floats import Array
 from ridgesolve.model import model_fields
@@ -117,7 +115,7 @@ def solve_problem(
         passes=problem.rows.passes - passes,
         n_rows=problem.rows.shape[0],
         _groups=groups,
-        _data=_copy(problem) if keep_data or problem.is_small else None,
+        _data=problem.detached() if keep_data or problem.is_small else None,
     )
 
 
@@ -136,13 +134,9 @@ def check_tol(tol: Any) -> float:
 
 
 def _gather(groups: list[strategy.Group], targets: int) -> tuple[Array, Array]:
+    if len(groups) == 1:
+        return groups[0].solution.coef, groups[0].solution.intercept
     coef, intercept = np.empty((targets, groups[0].solution.coef.shape[1])), np.empty(targets)
     for chosen, _, solution in groups:
         coef[chosen], intercept[chosen] = solution.coef, solution.intercept
     return coef, intercept
-
-
-def _copy(problem: Problem) -> Problem:
-    X, Y, weights, _ = problem.rows.whole()
-    weights = None if weights is None else weights.copy()
-    return replace(problem, rows=MemoryRows(X.copy(), Y.copy(), weights, progress=False))

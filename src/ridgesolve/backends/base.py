@@ -8,18 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
-from ridgesolve.errors import Breakdown
-from ridgesolve.kernels.floats import Array, largest_eigenvalue, norms
-
-# Row sums bound a 2-norm for free, but may overstate it by sqrt(q). Past this contraction the
-# slack would cost passes, so the norms are estimated, and doubled to be safe.
-SHARPEN_CONTRACTION = 0.003
-STRIP_ROWS = 256  # Absolute values are taken this many rows at a time, to spare memory.
+from ridgesolve.kernels.floats import Array, norms
 
 
 class Form(NamedTuple):
@@ -49,8 +42,9 @@ class Factor:
     norms: Array  # sqrt(diag(A))
     spread: Array  # sqrt(diag(inverse of A)): the most that an error of unit energy moves each x.
     contraction: float  # A bound on the share of an error's energy that survives a correction.
-    # From rows of weights and the norms of y: estimates of ||weights * error of first||.
-    first_error: Callable[[Array, Array], Array] | None = None
+    # Estimates of ||weights * error of first||, from rows of weights, the norms of y, and whether
+    # to spend more for a sharper figure.
+    first_error: Callable[[Array, Array, bool], Array] | None = None
 
     def correct(self, gradient: Array) -> Correction:
         delta = self.solve(gradient)
@@ -75,54 +69,6 @@ class Backend(NamedTuple):
     finds_rank: bool = False
 
 
-def cholesky_upper(matrix: Array, overwrite: bool = True) -> Array:
-    potrf = lapack.spotrf if matrix.dtype == np.float32 else lapack.dpotrf
-    upper, failed = potrf(matrix if matrix.flags.f_contiguous else matrix.T, 0, 1, overwrite)
-    if failed:
-        raise Breakdown("X'X + lam I is not positive definite once rounded")
-    return upper
-
-
-def normal_factor(form: Form, solver: Callable[[Array, Array], Callable[[Array], Array]]) -> Factor:
-    """Factor the normal form. `solver` makes a solve from upper triangles: R's and the inverse's.
-
-    Cholesky's rounding does not depend on the scale of the columns, so none is applied.
-    """
-    matrix, rhs, rounding = form
-    single = matrix.dtype == np.float32
-    symm: Any = blas.ssymm if single else blas.dsymm
-    scale = np.sqrt(matrix.diagonal(), dtype=np.float64)
-    coupling = float((_absolute_product(matrix, 1 / scale) / scale).max())  # Bounds ||scaled A||.
-    upper = cholesky_upper(matrix)
-    inverse = (lapack.spotri if single else lapack.dpotri)(upper)[0]
-    solve = solver(upper, inverse)
-    if single:
-        solve = _in_single_precision(solve, scale)
-
-    def sizes(vectors: Array) -> Array:
-        return _absolute_product(inverse, vectors.T, symm).T
-
-    row_sums = sizes(scale[None])[0]
-    contraction = rounding * coupling * float((scale * row_sums).max())
-    if SHARPEN_CONTRACTION < contraction < np.inf:
-        low = scale.astype(matrix.dtype)
-        top = largest_eigenvalue(
-            lambda v: upper @ (v / low).astype(low.dtype) @ upper / low, len(low)
-        )
-        bottom = largest_eigenvalue(lambda v: scale * solve((scale * v)[None])[0], len(low))
-        contraction = min(contraction, 2 * rounding * top * bottom)
-    first = solve(rhs)
-
-    def first_error(weights: Array, y_norms: Array) -> Array:
-        # Rounding leaves a residual of at most this norm in the scaled equations.
-        residual = rounding * (coupling * norms(first * scale) + coupling**0.5 * y_norms)
-        gain = (weights * row_sums).max(axis=1) * (sizes(weights) * scale).max(axis=1)
-        return np.sqrt(gain)[:, None] * (residual / (1 - contraction))
-
-    spread = np.sqrt(inverse.diagonal(), dtype=np.float64)
-    return Factor(first, solve, scale, spread, contraction, first_error)
-
-
 def triangular_factor(
     form: Form, first: Array, solve: Callable[[Array], Array], inverse_root: Array
 ) -> Factor:
@@ -130,22 +76,3 @@ def triangular_factor(
     scale, spread = norms(form.matrix.T), norms(inverse_root)
     stretch = form.rounding * float(scale @ spread)  # Bounds ||(error of Z) F||.
     return Factor(first, solve, scale, spread, stretch * (2 + stretch))
-
-
-def _absolute_product(matrix: Array, vectors: Array, symm: Any = None) -> Array:
-    """|matrix| @ vectors, for a symmetric matrix. With `symm`, only its upper triangle is set."""
-    if symm is not None:
-        return symm(1.0, np.abs(matrix), vectors)
-    matrix = matrix if matrix.flags.c_contiguous else matrix.T
-    if len(matrix) <= STRIP_ROWS:
-        return np.abs(matrix) @ vectors
-    strips = np.array_split(matrix, len(matrix) // STRIP_ROWS)
-    return np.concatenate([np.abs(strip) @ vectors.astype(matrix.dtype) for strip in strips])
-
-
-def _in_single_precision(solve: Callable[[Array], Array], scale: Array) -> Callable[[Array], Array]:
-    def scaled(gradient: Array) -> Array:
-        size = np.abs(gradient / scale).max(axis=1, keepdims=True)  # Keeps float32 in range.
-        return size * solve((gradient / np.where(size > 0, size, 1.0)).astype(np.float32))
-
-    return scaled

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from scipy.linalg import blas, lapack
 
-import numpy as np
-from scipy.linalg import lapack
-
-from ridgesolve.backends.base import Factor, Form, cholesky_upper, normal_factor
+from ridgesolve.backends.base import Factor, Form
+from ridgesolve.backends.normal import Solve, cholesky_upper, normal_factor, routine
 from ridgesolve.kernels.floats import Array
+
+VECTOR_SOLVE_SIZE = 64  # From here, two vector solves beat LAPACK's one call for matrices.
 
 
 def factor(form: Form) -> Factor:
@@ -19,7 +19,13 @@ def textbook(form: Form) -> Array:
     return substitution(cholesky_upper(form.matrix))(form.rhs)
 
 
-def substitution(upper: Array) -> Callable[[Array], Array]:
+def substitution(upper: Array) -> Solve:
     """Solve R'R x = b, forwards and then backwards."""
-    potrs = lapack.spotrs if upper.dtype == np.float32 else lapack.dpotrs
-    return lambda rhs: potrs(upper, rhs.T)[0].T
+
+    def solve(rhs: Array) -> Array:
+        if len(rhs) > 1 or len(upper) < VECTOR_SOLVE_SIZE:
+            return routine(lapack, "potrs", upper)(upper, rhs.T)[0].T
+        trsv = routine(blas, "trsv", upper)
+        return trsv(upper, trsv(upper, rhs[0], trans=1))[None]
+
+    return solve

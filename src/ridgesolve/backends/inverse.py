@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ridgesolve.backends.base import Factor, Form, normal_factor
+from ridgesolve.backends.base import Factor, Form
+from ridgesolve.backends.normal import Solve, normal_factor
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.lapack import mirror_upper
@@ -24,6 +23,6 @@ def textbook(form: Form) -> Array:
         raise Breakdown("X'X + lam I is singular once rounded") from error
 
 
-def _multiplication(upper: Array, inverse: Array) -> Callable[[Array], Array]:
+def _multiplication(upper: Array, inverse: Array) -> Solve:
     mirror_upper(inverse)
     return lambda rhs: rhs @ inverse

@@ -19,12 +19,14 @@ from ridgesolve.kernels.floats import SINGLE_ROUNDOFF, Array
 Summary = TypeVar("Summary", Gram, Triangle)
 
 FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 64, 512  # For a first guess at the means.
-# A shift is redone where the mean left over holds more than this share of a column's squared
-# norm. The nearest float to the true mean leaves at most a half.
-LEFTOVER_MEAN_SHARE = 0.75
+# A shift is redone where less than this share of a shifted column's squared norm is variance.
+# The nearest float to the true mean gives at least a half.
+CENTRED_SHARE = 0.25
 MOST_SHIFTS = 24  # Each gains up to 16 digits; only weights of wildly different size need three.
 SINGLE_SAFE_SQUARES = 2.0**-100, 2.0**100  # float32's own range, less room for rounding.
 EXACT_WORDS = 8  # Sums of products of four floats fit without rounding, unless sizes vary wildly.
+
+_ONES = np.ones(2 * MOST_SAMPLE_ROWS)
 
 
 class Design:
@@ -132,9 +134,9 @@ class Design:
             count = min(max(2 * self.size, FEWEST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
             X, Y, _, _ = self.rows.sample(count)
             sample = np.concatenate([X, Y], axis=1)
-            values[1:] = sample[0]  # Measured from one row, a constant column's mean is exact.
-            sample -= values[1:]
-            values[1:] += np.full(len(sample), 1 / len(sample)) @ sample
+            origin = sample[0].copy()  # Measured from one row, a constant column's mean is exact.
+            sample -= origin
+            np.add(origin, _ONES[: len(sample)].dot(sample) / len(sample), out=values[1:])
         return Shift(values, self.ones)
 
     def _summarise(self, summary_of: Callable[[Rows, Shift], Summary], single: bool) -> Summary:
@@ -146,10 +148,19 @@ class Design:
             low, high = SINGLE_SAFE_SQUARES
             if single and not low <= squares.min() <= squares.max() <= high:
                 raise Breakdown("a column is constant, or beyond the range of float32")
-            if not self._settled and self._improve_shift(summary.sums, squares):
-                continue
-            if not self._settled or self._squares_rounding >= SINGLE_ROUNDOFF:
-                self._settle(summary)
+            if self._settled and self._squares_rounding < SINGLE_ROUNDOFF:
+                return summary
+            self.squares = self.centred_squares = squares
+            if self.ones:
+                sums = summary.sums
+                self.means = sums / squares[0]
+                self.centred_squares = squares - self.means * sums
+                off_centre = self.centred_squares < CENTRED_SHARE * squares
+                if not self._settled and np.count_nonzero(off_centre[1:]):
+                    self.shift.values[1:] += self.means[1:]
+                    continue
+            self._settled = self._scanned = True
+            self._squares_rounding = 3 * summary.rounding
             return summary
         raise Breakdown("the columns could not be centred")
 
@@ -161,23 +172,6 @@ class Design:
         self.rescaling, self.rows = rescaling, rescaling.apply(self.rows)
         self.shift = self._guess_shift()
         return True
-
-    def _improve_shift(self, sums: Array, squares: Array) -> bool:
-        if not self.ones:
-            return False
-        means = sums[1:] / squares[0]
-        if not (means * sums[1:] > LEFTOVER_MEAN_SHARE * squares[1:]).any():
-            return False
-        self.shift.values[1:] += means
-        return True
-
-    def _settle(self, summary: Gram | Triangle) -> None:
-        self._settled = self._scanned = True
-        self.squares = self.centred_squares = summary.squares
-        self._squares_rounding = 3 * summary.rounding
-        if self.ones:
-            self.means = summary.sums / self.squares[0]
-            self.centred_squares = self.squares - self.means * summary.sums
 
 
 def _with_ones_target(keep_targets: bool, block: Block) -> Block:

@@ -33,6 +33,14 @@ class Problem:
         n, p = self.rows.shape
         return n * (p + self.rows.targets) <= KEPT_CELLS and self.rows.in_memory
 
+    def detached(self) -> Problem:
+        """A copy with its own data, which the user's later changes cannot reach."""
+        X, Y, weights, _ = self.rows.whole()
+        rows = MemoryRows(X.copy(), Y.copy(), None if weights is None else weights.copy())
+        return Problem(
+            rows, self.one_target, None, self.fit_intercept, self.standardize, self.penalty
+        )
+
     def lams(self, lam: Any) -> Array:
         """One checked lam for each target."""
         lams = checks.non_negative(lam, "lam")
@@ -41,7 +49,7 @@ class Problem:
                 f"lam must be one number or one for each of the {self.rows.targets} target(s), "
                 f"but has shape {lams.shape}; to try several lams, use ridge_path"
             )
-        return np.full(self.rows.targets, lams)
+        return lams.repeat(self.rows.targets // lams.size)
 
 
 def read_problem(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,10 +13,11 @@ import numpy as np
 from ridgesolve.data.checks import Names, require_finite, require_memory
 from ridgesolve.data.frames import Columns
 from ridgesolve.kernels.floats import Array
-from ridgesolve.kernels.threads import serial_blas, thread_count, tree_reduce
+from ridgesolve.kernels.threads import THREADED_BLAS_SIZE, thread_count, tree_reduce
 from ridgesolve.progress import Meter, Progress
 
 T = TypeVar("T")
+_FLOAT64 = np.dtype(np.float64)
 
 # A block is long enough to repay Python's overhead, and short enough to stay in the last cache.
 SMALLEST_BLOCK_BYTES = 1 << 20
@@ -48,6 +50,7 @@ class Rows(ABC):
     names: Names = None
     weighted: bool = False
     in_memory: bool = False  # Dense, and cheap to hold whole.
+    sparse: bool = False  # Blocks, and `whole`, hold X as a float64 CSR array.
     passes: int = 0
 
     @abstractmethod
@@ -102,14 +105,16 @@ class MemoryRows(Rows):
         self._block_rows = max(int(size // row_bytes), 64)
         if weights is not None and not weights.all():
             self._drop_rows(weights == 0)
+        n = self.shape[0]
+        self._single = self._block(slice(0, n)) if n <= self._block_rows else None
 
     def fold(
         self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
     ) -> T:
         self.passes += 1
+        if self._single is not None:
+            return function(iter([self._single]))
         n = self.shape[0]
-        if n <= self._block_rows:
-            return function(iter([self._block(slice(0, n))]))
         count = -(-n // max(run, self._block_rows))
         count += count % 2  # Two threads finish together.
         count = min(count, n)
@@ -119,21 +124,29 @@ class MemoryRows(Rows):
 
         with Meter(self._progress, f"pass {self.passes} over the data", count) as meter:
             # With too few runs to go round, BLAS makes better use of the threads than we can.
-            threads = 1 if run and count < thread_count() and not serial_blas.users else None
+            few = count < thread_count() and self.shape[1] > THREADED_BLAS_SIZE
+            threads = 1 if run and few else None
             return tree_reduce(run_task, merge, count, meter.advance, threads)
 
     def sample(self, count: int) -> Block:
+        if self._single is not None and self.shape[0] < 2 * count:
+            return self._single
         return self._block(slice(0, self.shape[0], max(self.shape[0] // count, 1)))
 
     def whole(self) -> Block:
+        if self._single is not None:
+            return self._single
         viewed = isinstance(self._X, np.ndarray) and self._X.dtype == np.float64
         if not viewed or self._kept is not None:
             require_memory(8 * self.shape[0] * self.shape[1], "holding X as one float64 array")
         return self._block(slice(0, self.shape[0]))
 
     def _blocks(self, start: int, stop: int) -> Iterator[Block]:
-        for first in range(start, stop, self._block_rows):
-            yield self._block(slice(first, min(first + self._block_rows, stop)))
+        pieces = -(-(stop - start) // self._block_rows)
+        for first, last in pairwise(
+            start + (stop - start) * i // pieces for i in range(pieces + 1)
+        ):
+            yield self._block(slice(first, last))
 
     def _block(self, span: slice) -> Block:
         if self._kept is None:
@@ -177,7 +190,7 @@ def require_finite_block(block: Block, names: Names) -> None:
 
 def _floats(values: Array) -> Array:
     """A float64 array that the kernels can read: aligned, and stored forwards."""
-    if values.dtype == np.float64 and values.flags.aligned and min(values.strides) >= 0:
+    if values.dtype == _FLOAT64 and values.flags.aligned and min(values.strides) >= 0:
         return values
     return values.astype(np.float64)
 

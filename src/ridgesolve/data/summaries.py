@@ -30,9 +30,10 @@ TINY_CELLS, TINY_ROWS = (
     20_000,
     2_048,
 )  # Up to here NumPy alone is as fast, and Numba stays unloaded.
-FUSED_COLUMNS = 192  # Up to here our kernel, which shifts as it multiplies, beats BLAS.
+FUSED_COLUMNS = 320  # Up to here our kernel, which shifts as it multiplies, beats BLAS.
 BLAS_PANEL_ROWS = 384  # BLAS restarts its sums at least this often.
 RUN_ROWS_PER_COLUMN = 16  # Merging two summaries then costs little beside making them.
+FUSED_RUN_CELLS = 1 << 21  # Runs this long make handing the GIL between threads rare.
 QR_PANEL_CELLS = 1 << 16  # Rows reflected at once: they stay in the second-level cache.
 QR_ROUNDING = (
     32 * UNIT_ROUNDOFF
@@ -132,11 +133,14 @@ def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
     if n * width <= TINY_CELLS and n <= TINY_ROWS:
         return rows.fold(partial(_tiny_gram, shift), Gram.merge)
     _require_room(q, width)
-    if width <= FUSED_COLUMNS and not single:
-        gram = rows.fold(partial(_fused_gram, shift, q), Gram.merge)
+    run = RUN_ROWS_PER_COLUMN * q
+    if q <= FUSED_COLUMNS and not single:
+        gram = rows.fold(
+            partial(_fused_gram, shift, q), Gram.merge, max(run, FUSED_RUN_CELLS // width)
+        )
     else:
         summarise = partial(_blas_gram, shift, q, single)
-        gram = rows.fold(summarise, Gram.merge, RUN_ROWS_PER_COLUMN * q)
+        gram = rows.fold(summarise, Gram.merge, run)
     lapack.mirror_upper(gram.top[:, :q])
     return gram
 
@@ -166,6 +170,9 @@ def _tiny_gram(shift: Shift, blocks: Iterator[Block]) -> Gram:
     first, *others = blocks
     loaded = np.vstack([*map(shift.load, [first, *others])]) if others else shift.load(first)
     q = shift.ones + first.X.shape[1]
+    if loaded.shape[1] <= 2 * q:
+        square = loaded.T.dot(loaded)
+        return Gram(square[:q], square.diagonal().copy(), blas_rounding(len(loaded)))
     squares = np.einsum("ij,ij->j", loaded, loaded)
     return Gram(loaded[:, :q].T @ loaded, squares, blas_rounding(len(loaded)))
 
@@ -175,14 +182,16 @@ def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
     from ridgesolve.kernels.simd import TILE
 
     width = len(shift.values)
-    padded = width + -width % TILE
-    words, values = np.zeros((2, padded, padded)), np.zeros(padded + TILE)
-    values[:width] = shift.values
+    # With few targets, one more row of tiles gives their squares at almost no cost.
+    height = width if width <= q + 1 else q
+    words = np.zeros((2, height + -height % TILE, width + -width % TILE))
+    squares, values = np.zeros(width), np.concatenate([shift.values, np.zeros(TILE)])
     for X, Y, weights, _ in blocks:
-        gram_kernel()(words, X, Y, values[:0] if weights is None else weights, values, shift.ones)
+        weights = values[:0] if weights is None else weights
+        gram_kernel()(words, squares, X, Y, weights, values, shift.ones)
     upper = words[0, :width, :width] + words[1, :width, :width]
-    rounding = sum_rounding(PANEL_ROWS) * UNIT_ROUNDOFF
-    return Gram(np.triu(upper[:q]), upper.diagonal().copy(), rounding)
+    squares[: len(upper)] = upper.diagonal()
+    return Gram(upper[:q], squares, sum_rounding(PANEL_ROWS) * UNIT_ROUNDOFF)
 
 
 def _blas_gram(shift: Shift, q: int, single: bool, blocks: Iterator[Block]) -> Gram:

@@ -15,6 +15,7 @@ from ridgesolve.kernels.jit import compiled, reads, writes
 from ridgesolve.kernels.simd import LANES, TILE
 
 STREAMS = 16  # Columns read side by side: more would outrun the hardware prefetcher.
+PREFETCH_BYTES = 4096  # How far ahead memory is asked for: about its latency, at these speeds.
 
 
 @compiled
@@ -44,6 +45,10 @@ def _add_matrix_product(out: Array, matrix: Array, v: Array, words: tuple[float,
     down, across = matrix.strides
     base, end = _address(matrix), _end(matrix)
     run = STREAMS if across > down else columns
+    if across <= down:
+        ahead = down * max(LANES, PREFETCH_BYTES // (8 * columns))
+    else:
+        ahead = PREFETCH_BYTES // 4 if 8 * rows > 2 * PREFETCH_BYTES else STREAMS * across
     for first in range(0, columns, run):
         for i in range(0, rows, LANES):
             for t in range(out.shape[1]):
@@ -51,7 +56,9 @@ def _add_matrix_product(out: Array, matrix: Array, v: Array, words: tuple[float,
                 factor = _address(v) + t * v.strides[1]
                 state = simd.open_sum(place, out.strides[0], simd.splat(0.0), words)
                 for j in range(first, min(first + run, columns)):
-                    x = _fetch(base + i * down + j * across, down, rows - i, end)
+                    here = base + i * down + j * across
+                    simd.prefetch(here + (ahead if across > down else ahead + (j & 7) * down))
+                    x = _fetch(here, down, rows - i, end)
                     state = simd.add_times_scalar(state, x, factor + 8 * j, v.strides[0])
                 simd.close_sum(state, place, out.strides[0])
 
@@ -72,38 +79,58 @@ def _add_entrywise_product(out: Array, factor: Array, v: Array, words: tuple[flo
             simd.close_sum(state, place, out.strides[0])
 
 
-def _add_gram(gram: Array, X: Array, Y: Array, weights: Array, shift: Array, ones: int) -> None:
-    """Add the upper triangle of Z'WZ to the two words of `gram`, for Z = [1, X, Y] - shift.
+@compiled
+def _load_row(place: int, matrix: Array, i: int, shifts: int, scale: float) -> None:
+    """Write (matrix[i] - shifts) * scale at `place`, and up to a vector of anything after it."""
+    row, across, end = _address(matrix) + i * matrix.strides[0], matrix.strides[1], _end(matrix)
+    for j in range(0, matrix.shape[1], LANES):
+        x = _fetch(row + j * across, across, matrix.shape[1] - j, end)
+        simd.store_shifted(place + 8 * j, x, simd.load(shifts + 8 * j), simd.splat(scale))
 
-    Rows pass through a panel, which stays in cache. `weights` is empty for none.
+
+def _add_gram(
+    top: Array, squares: Array, X: Array, Y: Array, weights: Array, shift: Array, ones: int
+) -> None:
+    """Add the upper trapezoid of Z'W[Z, Y] to the two words of `top`, for Z = [1, X] - shift.
+
+    Columns past the last row of `top` add their squares to `squares`. `weights` is empty for none.
     """
-    n, p = X.shape
-    width = ones + p + Y.shape[1]
-    padded = gram.shape[2] + LANES
+    n, q, width = len(X), ones + X.shape[1], ones + X.shape[1] + Y.shape[1]
+    padded = (top.shape[2] + LANES) | LANES  # An odd number of vectors spreads over the cache.
     space = np.zeros(PANEL_ROWS * padded + LANES)
     aligned = -(_address(space) // 8) % LANES
     panel = space[aligned : aligned + PANEL_ROWS * padded].reshape(PANEL_ROWS, padded)
-    held, stride, end = _address(panel), panel.strides[0], _end(X)
-    shifts = _address(shift) + 8 * ones
-    for first in range(0, n, len(panel)):
-        rows = min(len(panel), n - first)
+    held, stride = _address(panel), 8 * padded
+    for first in range(0, n, PANEL_ROWS):
+        rows = min(PANEL_ROWS, n - first)
         for i in range(rows):
             root = weights[first + i] ** 0.5 if len(weights) else 1.0
-            row = _address(X) + (first + i) * X.strides[0]
             panel[i, 0] = root
-            for j in range(0, p, LANES):
-                x = _fetch(row + j * X.strides[1], X.strides[1], p - j, end)
-                place = held + i * stride + 8 * (ones + j)
-                simd.store_shifted(place, x, simd.load(shifts + 8 * j), simd.splat(root))
-            for j in range(ones + p, width):
-                panel[i, j] = (Y[first + i, j - ones - p] - shift[j]) * root
-        for j in range(0, width, TILE):
+            _load_row(held + i * stride + 8 * ones, X, first + i, _address(shift) + 8 * ones, root)
+            if width == q + 1:
+                panel[i, q] = (Y[first + i, 0] - shift[q]) * root
+            else:
+                _load_row(held + i * stride + 8 * q, Y, first + i, _address(shift) + 8 * q, root)
+        if width > top.shape[1]:
+            for i in range(rows):
+                row = panel[i]
+                for j in range(width):
+                    squares[j] += row[j] * row[j]
+        # The next rows arrive from memory while these are multiplied.
+        coming = _address(X) + (first + rows) * X.strides[0]
+        last = coming + rows * X.strides[0]
+        for j in range(0, top.shape[1], TILE):
             for k in range(j, width, LANES):
+                high = _address(top) + j * top.strides[1] + 8 * k
+                for line in range(TILE):
+                    simd.prefetch(high + line * top.strides[1])
+                    simd.prefetch(high + line * top.strides[1] + top.strides[0])
                 tile = simd.empty_tile(simd.splat(0.0))
-                for row in range(held, held + rows * stride, stride):
-                    tile = simd.add_outer(tile, row + 8 * j, simd.load(row + 8 * k))
-                high = _address(gram) + j * gram.strides[1] + 8 * k
-                simd.flush_tile(tile, high, high + gram.strides[0], gram.strides[1])
+                for place in range(held, held + rows * stride, stride):
+                    simd.prefetch(min(coming, last))
+                    coming += 64
+                    tile = simd.add_outer(tile, place + 8 * j, simd.load(place + 8 * k))
+                simd.flush_tile(tile, high, high + top.strides[0], top.strides[1])
 
 
 def _for_words(function: Callable[..., None], words: int) -> Any:
@@ -122,4 +149,6 @@ def entrywise_product_kernel(words: int) -> Any:
 
 @cache
 def gram_kernel() -> Any:
-    return compiled(_add_gram, (writes(3), reads(2), reads(2), reads(1), reads(1), types.intp))
+    return compiled(
+        _add_gram, (writes(3), writes(1), reads(2), reads(2), reads(1), reads(1), types.intp)
+    )

@@ -7,17 +7,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.blas import dnrm2
+from scipy.linalg.lapack import dsterf
 
 Array: TypeAlias = NDArray[Any]
 
 UNIT_ROUNDOFF = 2.0**-53
 SINGLE_ROUNDOFF = 2.0**-24
+SMALLEST_FLOAT = 2.0**-1074
 
 PANEL_ROWS = 64  # The length of each plain sum in our Gram kernel: short, so that it rounds little.
 HYPOT_SIZE = 512  # Up to here one call of the slow hypot beats several of anything else.
+PLAIN_NORM_FLOOR = 2.0**-480  # Above it, squares that underflow are too small to matter.
 LANCZOS_STEPS = 40  # From a random start, enough for 2% on any spectrum, with high probability.
-LANCZOS_SETTLED = 1e-4  # A relative change this small in one step ends the iteration early.
+LANCZOS_SETTLED = 5e-4  # A relative change this small in one step ends the iteration early.
 LANCZOS_LEAST_STEPS = 8  # An isolated eigenvalue needs a few steps to show at all.
 
 
@@ -25,6 +28,10 @@ def norms(values: Array) -> Array:
     """2-norms along the last axis, safe from overflow and underflow."""
     if values.size <= HYPOT_SIZE:
         return np.hypot.reduce(values, axis=-1, initial=0.0)
+    with np.errstate(all="ignore"):
+        plain = np.sqrt(np.einsum("...i,...i->...", values, values))
+    if plain.min() > PLAIN_NORM_FLOOR and plain.max() < np.inf:
+        return plain
     largest = np.abs(values).max(axis=-1, keepdims=True)
     scaled = values / np.where(largest > 0, largest, 1.0)
     return largest[..., 0] * np.sqrt(np.vecdot(scaled, scaled))
@@ -47,7 +54,7 @@ def sum_rounding(terms: int) -> float:
 def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
     """The largest eigenvalue of a positive semidefinite operator, from below, by Lanczos."""
     vector = np.random.default_rng(0).standard_normal(size)
-    vector /= norms(vector)
+    vector /= dnrm2(vector)
     previous, length, estimate = np.zeros(size), 0.0, 0.0
     diagonal: list[float] = []
     beside: list[float] = []
@@ -55,10 +62,10 @@ def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
         image = multiply(vector) - length * previous
         diagonal.append(float(image @ vector))
         image -= diagonal[-1] * vector
-        length = float(norms(image))
+        length = dnrm2(image)
         if not np.isfinite(length):
             return np.inf
-        before, estimate = estimate, float(eigvalsh_tridiagonal(diagonal, beside)[-1])
+        before, estimate = estimate, float(dsterf(diagonal, beside or [0.0])[0][-1])
         settled = step >= LANCZOS_LEAST_STEPS and estimate - before <= LANCZOS_SETTLED * estimate
         if settled or length <= UNIT_ROUNDOFF * estimate:
             break

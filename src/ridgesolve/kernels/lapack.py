@@ -18,6 +18,9 @@ from ridgesolve.kernels.floats import Array
 QR_PANEL = 16  # The fastest block of reflectors from 20 to 500 columns...
 WIDE_QR_PANEL = 48  # ...and beyond.
 WIDE_QR_COLUMNS = 500
+MIRROR_STRIP = 64  # Strips keep transposed reads in cache.
+
+_BELOW = np.tri(MIRROR_STRIP, k=-1, dtype=bool)
 
 
 def add_cross_products(top: Array, rows: Array) -> None:
@@ -50,15 +53,12 @@ def absorb_rows(top: Array, rows: Array, triangular: bool = False) -> None:
 
 
 def mirror_upper(matrix: Array) -> Array:
-    """Copy the upper triangle of a square matrix, whose lower one is zero, onto it in place."""
-    size, strip = len(matrix), 64  # Strips keep the transposed reads in cache.
-    for start in range(0, size, strip):
-        stop = start + strip
+    """Copy the upper triangle of a square matrix onto the lower one, in place."""
+    for start in range(0, len(matrix), MIRROR_STRIP):
+        stop = start + MIRROR_STRIP
         corner = matrix[start:stop, start:stop]
-        diagonal = corner.diagonal().copy()
-        corner += corner.T.copy()
-        corner.flat[:: len(corner) + 1] = diagonal
-        if stop < size:
+        np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
+        if stop < len(matrix):
             matrix[stop:, start:stop] = matrix[start:stop, stop:].T
     return matrix
 

@@ -173,6 +173,15 @@ def gather(address: Address, stride: Address, count: Address) -> Wire:
 
 
 @_traced(_nothing)
+def prefetch(address: Address) -> None:
+    """Ask for a line to be brought to the second-level cache. Any address is harmless."""
+    builder, word, pointer = address.builder, ir.IntType(32), ir.IntType(8).as_pointer()
+    signature = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address.value, pointer), word(0), word(2), word(1)])
+
+
+@_traced(_nothing)
 def store_shifted(address: Address, x: Wire, shift: Wire, scale: Wire) -> None:
     address.write((x - shift) * scale)
 

@@ -18,6 +18,9 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
+# On smaller matrices than this, BLAS gains little from its threads and leaves them spinning.
+THREADED_BLAS_SIZE = 640
+
 
 class _SerialBlas:
     """While any thread is inside, BLAS runs on one thread. The last one out restores the limits.
@@ -63,7 +66,7 @@ def thread_count() -> int:
         limits = serial_blas.limits
         if not serial_blas.users:
             limits = [library.num_threads for library in _blas_libraries()]
-    return min(limits, default=os.cpu_count() or 1)
+    return min(limits) if limits else os.cpu_count() or 1
 
 
 def tree_reduce(

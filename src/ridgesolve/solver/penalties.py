@@ -28,10 +28,8 @@ class DiagonalPenalty:
 
     def __init__(self, problem: Problem, design: Design, lam: float):
         self._lam, self._ones = lam, design.ones
-        self._d = np.ones(design.size)
-        self._d[: design.ones] = 0
-        if problem.penalty is not None:
-            self._d[design.ones :] = problem.penalty
+        self._d = np.zeros(design.size)
+        self._d[design.ones :] = 1.0 if problem.penalty is None else problem.penalty
         self._variances = _variances_of(design) if problem.standardize else None
         if design.rescaling or lam > UNCAPPED_LAM or problem.penalty is not None:
             self._rescale(_exponents(problem, design))
@@ -40,7 +38,8 @@ class DiagonalPenalty:
             self.diagonal *= self._variances(2).value[0]
 
     def add_to(self, matrix: Array) -> None:
-        matrix.flat[:: len(matrix) + 1] += self.diagonal
+        diagonal = matrix.ravel("K")[:: len(matrix) + 1]
+        diagonal += self.diagonal
 
     def root(self) -> Array:
         """A matrix L with L'L = P."""

@@ -18,6 +18,7 @@ from ridgesolve.solver.solution import Solution, aim_for, certified, error_weigh
 # The Gram matrix gives the residual as a difference of squares. Below this share of ||y||² fewer
 # than four of its digits are sure, and standard errors rest on it, so a pass is made.
 RESOLVED_RESIDUAL = 1e-10
+SHARPENING_WORK = 1e7  # A pass of this many products costs more than sharpening the first bound.
 
 
 class Primal:
@@ -86,9 +87,15 @@ class Primal:
             return None
         design, x = self.design, factor.first
         y_squares = design.squares[design.size :][self.targets]
-        errors = factor.first_error(self.weights, np.sqrt(y_squares))
-        error = relative_errors(errors, self.weights, x)
-        if not error.max() <= aim:
+        y_norms = np.sqrt(y_squares)
+        error = relative_errors(factor.first_error(self.weights, y_norms, False), self.weights, x)
+        worst = error.max()
+        if aim < worst < aim * design.size and design.rows.shape[0] * x.size > SHARPENING_WORK:
+            error = relative_errors(
+                factor.first_error(self.weights, y_norms, True), self.weights, x
+            )
+            worst = error.max()
+        if not worst <= aim:
             return None
         squares = self._squares(y_squares, rhs, x, x)
         if not self._keeps_data and (squares < RESOLVED_RESIDUAL * y_squares).any():

@@ -19,7 +19,7 @@ import numpy as np
 from ridgesolve.backends.base import Factor
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms
+from ridgesolve.kernels.floats import SMALLEST_FLOAT, UNIT_ROUNDOFF, Array, norms
 
 WORDS = (2, 3, 4, 6)  # Six serve cond 1e14 with a residual 1e40 times the fit.
 MOST_STEPS = 120  # At the slowest contraction accepted, enough for 30 digits.
@@ -127,6 +127,5 @@ def trusted(equations: Equations, factor: Factor, may_probe: bool) -> Factor:
 def relative_errors(errors: Array, weights: Array, coef: Array) -> Array:
     """The worst relative error of each target, from absolute ones in each weighted norm."""
     room = norms(weights[:, None, :] * coef) - errors  # The true solution is at least this large.
-    ratios = errors / np.maximum(room, 0.0)
-    ratios[errors == 0] = 0.0
-    return ratios.max(axis=0)
+    ratios = errors / np.maximum(room, SMALLEST_FLOAT)  # No error is none, even of zero.
+    return np.maximum(*ratios)

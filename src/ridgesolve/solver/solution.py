@@ -84,8 +84,8 @@ def certified(
 
 def error_weights(column_norms: Array, exponents: Any = 0, excess: Any = 0) -> Array:
     """The weights of the two norms of the error, plain and by column, for rescaled unknowns."""
-    weights = np.ones((2, len(column_norms)))
-    weights[1] = column_norms
+    weights = np.empty((2, len(column_norms)))
+    weights[0], weights[1] = 1.0, column_norms
     if isinstance(exponents, np.ndarray) or isinstance(excess, np.ndarray):
         powers = np.zeros(weights.shape, np.intc) - excess
         powers[0] += exponents

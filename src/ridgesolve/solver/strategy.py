@@ -12,7 +12,7 @@ from ridgesolve.backends import BACKENDS
 from ridgesolve.data.problem import Problem
 from ridgesolve.errors import Breakdown, IllConditionedError, TooLargeError
 from ridgesolve.kernels.floats import Array, nonzero, norms
-from ridgesolve.kernels.threads import serial_blas
+from ridgesolve.kernels.threads import THREADED_BLAS_SIZE, serial_blas
 from ridgesolve.solver.geometry import summary_geometry
 from ridgesolve.solver.penalties import penalty_of
 from ridgesolve.solver.routes import Routes
@@ -24,10 +24,9 @@ DUAL_COLUMNS = 64  # Up to here a wide problem is solved as fast in its primal f
 REDUCED_COLUMNS = 200  # The same for the reduction, which also needs twice as many columns as rows.
 # A float32 factor halves the cost of the Gram matrix but calls for two passes, so it pays only for
 # a long, fairly large, well-conditioned matrix with few targets.
-SINGLE_SIZE, SINGLE_ASPECT, SINGLE_TARGETS, SINGLE_WORK = 200, 2, 2, 1e9
+SINGLE_SIZE, SINGLE_ASPECT, SINGLE_TARGETS, SINGLE_WORK = 256, 2, 2, 1e9
 SINGLE_SAMPLE, SINGLE_SAMPLE_COND = (384, 96), 300.0
-# BLAS would wake its threads for a matrix in this range, gain little, and leave them spinning.
-SERIAL_BLAS_SIZES = range(32, 640)
+SERIAL_BLAS_SIZES = range(32, THREADED_BLAS_SIZE)  # Below, BLAS keeps to one thread by itself.
 PROMISED_COND = {False: 1e6, True: 1e14}  # Of scaled [X; sqrt(lam) I], by `Backend.triangular`.
 
 

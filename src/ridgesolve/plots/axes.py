@@ -1,0 +1,32 @@
+"""What every picture shares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ridgesolve.errors import import_extra
+
+# Okabe and Ito's colours stay apart for colour-blind readers, and the markers do so in grey.
+COLOURS = ("#D55E00", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "*")
+GUIDE = {"color": "0.5", "linewidth": 0.8, "zorder": 1}
+FIGURE_INCHES = (6.4, 4.4)
+
+
+def axes_or_new(ax: Any = None) -> Any:
+    """The axes given, or those of a new figure."""
+    if ax is not None:
+        return ax
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    return pyplot.subplots(figsize=FIGURE_INCHES, layout="constrained")[1]
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """The colour and marker of the series with this number."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def literal(label: object) -> str:
+    """A user's name, which matplotlib must neither read as mathematics nor hide from a legend."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

@@ -49,7 +49,7 @@ def exact_ridge(
 def exact_solution(problem: Problem, lams: Array) -> tuple[Array, Array]:
     """Coefficients, with one row for each target, and intercepts."""
     flint = import_extra("flint", "exact")
-    block = problem.rows.whole()
+    block = problem.rows.dense()
     require_finite_block(block, problem.rows.names)
     X, Y = _rational(block.X), _rational(block.Y)
     weights = _rational(np.ones(len(X)) if block.weights is None else block.weights)

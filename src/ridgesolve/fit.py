@@ -116,7 +116,7 @@ class RidgeFit(LinearModel):
         if not return_std:
             return predicted
         spreads = [
-            self._map_rows(X, lambda block, S=each.response: norms(block @ S[:, 1:].T + S[:, 0]))
+            np.asarray(self._map_rows(X, each.response[:, 1:].T, each.response[:, 0], norms))
             for each in self._inferences()
         ]
         return predicted, self._like_y(self._by_target(spreads).T * self._noise())

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import html
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ridgesolve.data import checks, frames
 from ridgesolve.data.checks import Names
-from ridgesolve.data.problem import Problem, read_features, read_targets, read_weights
+from ridgesolve.data.problem import Problem, is_dask, read_features, read_targets, read_weights
 from ridgesolve.data.rows import Block, MemoryRows
 from ridgesolve.kernels.floats import Array, norms
+from ridgesolve.plots.fit import plot_observed
 from ridgesolve.tables import Table
 
 SHOWN_COEFFICIENTS = 12  # A printed report stays on one screen.
@@ -29,11 +32,11 @@ class LinearModel:
 
     def predict(self, X: Any) -> Array:
         """X coef + intercept. The columns of a data frame are matched by name."""
-        return self._map_rows(X, lambda block: block @ self.coef + self.intercept)
+        return self._map_rows(X, self.coef, self.intercept)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over targets. A constant target scores 1 if it is met and 0 if not."""
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         n = len(predicted)
         observed = checks.finite_array(read_targets(y, n), "y").reshape(n, -1)
         frames.require_same_index(X, y, "y")
@@ -57,30 +60,34 @@ class LinearModel:
         """The intercept and coefficients as a pandas frame, one column for each target."""
         return self._coefficient_table(everything=True).to_frame().set_index("term")
 
+    def plot(self, X: Any, y: Any, ax: Any = None) -> Any:
+        """Draw observed against fitted values, and return the axes."""
+        fitted = np.asarray(self.predict(X))
+        return plot_observed(checks.finite_array(read_targets(y, len(fitted)), "y"), fitted, ax=ax)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.coef, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
         return self.summary()
 
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._report())}</pre>{self._coefficient_table().to_html()}"
+
     def _report(self) -> str:
         """The lines above the coefficients."""
         return type(self).__name__
 
-    def _map_rows(self, X: Any, function: Any) -> Array:
-        matrix = read_features(frames.select_columns(X, self.feature_names))
-        if matrix.shape[1] != len(self.coef):
-            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}")
+    def _map_rows(self, X: Any, matrix: Array, offset: Any, finish: Any = np.asarray) -> Any:
+        """finish(X @ matrix + offset), a block at a time, and lazily for Dask."""
+        X = frames.select_columns(X, self.feature_names)
+        compute = partial(_affine_map, matrix, offset, finish, self.feature_names)
+        if is_dask(X):
+            from ridgesolve.data.distributed import map_rows
 
-        def apply(block: Block) -> list[Array]:
-            result = function(block.X)
-            if not np.isfinite(result).all() or not self.coef.all():  # BLAS may skip zeros.
-                checks.require_finite(block.X, "X", block.numbers, self.feature_names)
-            return [result]
-
-        with np.errstate(all="ignore"):
-            rows = MemoryRows(matrix, np.empty((matrix.shape[0], 0)), progress=False)
-            return np.concatenate(rows.reduce(apply, list.__add__))
+            _require_width(X.shape, len(matrix))
+            return map_rows(X, compute, compute(np.zeros((1, len(matrix)))).shape[1:])
+        return compute(X)
 
     def _coefficient_table(self, everything: bool = False) -> Table:
         coef = self.coef.reshape(len(self.coef), -1)
@@ -100,6 +107,29 @@ class LinearModel:
         ]
         note = f"... and {' and '.join(hidden)}" if hidden else ""
         return Table(["term", *headings[:targets]], rows, float_format=".12g", note=note)
+
+
+def _affine_map(matrix: Array, offset: Any, finish: Any, names: Names, X: Any) -> Array:
+    features = read_features(X)
+    _require_width(features.shape, len(matrix))
+
+    def apply(block: Block) -> list[Array]:
+        result = block.X @ matrix + offset
+        if not np.isfinite(result).all() or not matrix.all():  # BLAS may skip zeros.
+            checks.require_finite(block.X, "X", block.numbers, names)
+        return [finish(result)]
+
+    with np.errstate(all="ignore"):
+        if not isinstance(features, np.ndarray | frames.Columns):
+            return finish(features @ matrix + offset)
+        rows = MemoryRows(features, np.empty((features.shape[0], 0)), progress=False)
+        return np.concatenate(rows.reduce(apply, list.__add__))
+
+
+def _require_width(shape: tuple[Any, ...], columns: int) -> None:
+    if len(shape) != 2 or shape[1] != columns:
+        found = f"{shape[1]} columns" if len(shape) == 2 else f"shape {shape}"
+        raise ValueError(f"X has {found}, but the fit has {columns} columns")
 
 
 def model_fields(problem: Problem, coef: Array, intercept: Array) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.model import model_fields
 from ridgesolve.progress import Progress
 from ridgesolve.solver import strategy
+from ridgesolve.solver.plans import METHODS
 from ridgesolve.solver.textbook import solve_textbook
 
 DEFAULT_TOL = 1e-12
@@ -42,11 +43,12 @@ def solve_ridge(
 
     Parameters
     ----------
-    X : (n, p) array, nested list or data frame, of any real dtype
+    X : (n, p), of any real dtype
+        An array, nested list, data frame, memmap, sparse matrix, LinearOperator or Dask collection.
     y : (n,) or (n, k)
     lam : number >= 0, or one for each target
         On the scale of scikit-learn's `Ridge(alpha)`.
-    method : "auto", "inverse", "cholesky", "qr" or "svd"
+    method : "auto", "inverse", "cholesky", "qr", "svd" or "cg"
         "auto" takes the fastest that meets `tol`. No other changes backend.
     fit_intercept : bool
         The intercept is never penalised.
@@ -120,8 +122,8 @@ def solve_problem(
 
 
 def check_method(method: Any) -> None:
-    if not isinstance(method, str) or method not in strategy.METHODS:
-        known = ", ".join(map(repr, strategy.METHODS))
+    if not isinstance(method, str) or method not in METHODS:
+        known = ", ".join(map(repr, METHODS))
         raise ValueError(f"unknown method {method!r}; the known ones are {known}")
 
 

@@ -31,6 +31,7 @@ class Correction(NamedTuple):
     delta: Array
     energy: Array  # Of delta.
     leftover: Array  # A bound on the energy of the error that remains after adding delta.
+    exhausted: bool = False  # Another correction would gain nothing.
 
 
 @dataclass(slots=True)

@@ -87,9 +87,9 @@ def non_negative(values: Any, name: str) -> Array:
     return require_non_negative(finite_array(array, name), name)
 
 
-def require_non_negative(values: Array, name: str) -> Array:
+def require_non_negative(values: Array, name: str, first_row: int = 0) -> Array:
     if values.size and values.min() < 0:
-        place = f" at {_place(np.argwhere(values < 0)[0])}" if values.ndim else ""
+        place = f" at {_place(np.argwhere(values < 0)[0] + first_row)}" if values.ndim else ""
         raise ValueError(f"{name} must not be negative, but is {values[values < 0][0]:g}{place}")
     return values
 
@@ -114,6 +114,30 @@ def flags(**values: Any) -> None:
     for name, value in values.items():
         if value not in (True, False):
             raise TypeError(f"{name} must be True or False, not {value!r}")
+
+
+def require_table_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) == 1 and shape[0]:
+        raise ValueError(
+            f"X must be two-dimensional, but has shape {shape}; use X.reshape(-1, 1) for "
+            "one column or X.reshape(1, -1) for one row"
+        )
+    if 0 in shape:
+        raise ValueError(f"X has no {'columns' if shape[0] else 'rows'}: its shape is {shape}")
+    if len(shape) != 2:
+        raise ValueError(f"X must be two-dimensional, but has shape {shape}")
+
+
+def require_target_shape(shape: tuple[int, ...], rows: int) -> None:
+    if len(shape) not in (1, 2) or 0 in shape[1:]:
+        raise ValueError(f"y must have shape (n,) or (n, k) with k >= 1, not {shape}")
+    if shape[0] != rows:
+        raise ValueError(f"the lengths differ: X has {rows} rows and y has {shape[0]}")
+
+
+def require_weight_shape(shape: tuple[int, ...], rows: int) -> None:
+    if shape not in ((), (rows,)):
+        raise ValueError(f"the lengths differ: X has {rows} rows, sample_weight has shape {shape}")
 
 
 def require_memory(needed_bytes: float, job: str, advice: str = "") -> None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ridgesolve.data.moments import Moments, centred_rhs, moments_of, normal_product
 from ridgesolve.data.rescaling import Rescaling, find_rescaling, looks_safe
 from ridgesolve.data.residuals import Pull, pull, weighted_squares
 from ridgesolve.data.rows import Block, MappedRows, Rows
@@ -16,7 +17,7 @@ from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import SINGLE_ROUNDOFF, Array
 
-Summary = TypeVar("Summary", Gram, Triangle)
+Summary = TypeVar("Summary", Gram, Triangle, Moments)
 
 FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 64, 512  # For a first guess at the means.
 # A shift is redone where less than this share of a shifted column's squared norm is variance.
@@ -24,6 +25,7 @@ FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 64, 512  # For a first guess at the means
 CENTRED_SHARE = 0.25
 MOST_SHIFTS = 24  # Each gains up to 16 digits; only weights of wildly different size need three.
 SINGLE_SAFE_SQUARES = 2.0**-100, 2.0**100  # float32's own range, less room for rounding.
+CANCELLED_WORDS = 2  # The mean square less the squared mean loses up to this many.
 EXACT_WORDS = 8  # Sums of products of four floats fit without rounding, unless sizes vary wildly.
 
 _ONES = np.ones(2 * MOST_SAMPLE_ROWS)
@@ -41,6 +43,7 @@ class Design:
     squares: Array  # Of the columns of [Z, Y].
     centred_squares: Array  # The same about the exact means, with an intercept.
     means: Array  # What is left of each column's mean after the shift, with an intercept.
+    norm_doubt = 1.0  # The factor by which the ratio of two of those norms may be off.
 
     def __init__(self, rows: Rows, fit_intercept: bool, may_rescale: bool = True):
         self.rows = rows
@@ -53,6 +56,7 @@ class Design:
         self._squares_rounding = 0.0
         self._gram: Gram | None = None
         self._triangle: Triangle | None = None
+        self._moments: Moments | None = None
         self._variances: dict[int, Ball] = {}
         self._orthogonal: Array | None = None
 
@@ -76,6 +80,21 @@ class Design:
         if self._triangle is None:
             self._triangle = self._summarise(triangle_of, False)
         return self._triangle
+
+    def moments(self) -> Moments:
+        """The cheapest summary: only the squares and sums of the columns."""
+        if self._moments is None:
+            self._moments = self._summarise(moments_of, False)
+        return self._moments
+
+    def normal_product(self, vectors: Array) -> Array:
+        """X'WX times each row of `vectors`, in float64, with X centred if there is an intercept."""
+        return normal_product(self.rows, self._full_means()[: vectors.shape[1]], vectors)
+
+    def centred_rhs(self, targets: slice | Array) -> Array:
+        """X'WY in the same way, with a row for each target."""
+        x_means, y_means = np.split(self._full_means(), [self.rows.shape[1]])
+        return centred_rhs(self.rows, x_means, y_means[targets], targets)
 
     def pull(self, x: Ball, targets: slice | Array | None) -> Pull:
         """The residuals' pull on each column of Z, at x = [shifted intercept, coef]."""
@@ -105,7 +124,7 @@ class Design:
     def orthogonal_targets(self) -> Array:
         """Which targets are exactly orthogonal to every (centred) column, so that coef is zero."""
         if self._orthogonal is None:
-            found = self._moments(EXACT_WORDS, with_targets=True)
+            found = self._pull_of_targets(EXACT_WORDS, with_targets=True)
             cross = found.columns[:-1, :]
             if self.ones:
                 sums, weight = found.columns[-1:, :], found.total[-1:, :]
@@ -113,30 +132,33 @@ class Design:
             self._orthogonal = ~cross.parts.any(axis=(0, 2)) & (found.noise[:-1] == 0)
         return self._orthogonal
 
-    def _moments(self, words: int, with_targets: bool) -> Pull:
+    def regrouped(self, kept: Array, dependent: Array, targets: slice | Array) -> Design:
+        """The design on the `kept` columns, with the `dependent` ones as targets after these."""
+        regroup, count = partial(_regroup, kept, dependent, targets), len(self.y_shift[targets])
+        rows = MappedRows(self.rows, regroup, len(kept), count + len(dependent))
+        return Design(rows, bool(self.ones), may_rescale=False)
+
+    def _full_means(self) -> Array:
+        return (self.shift.values + self.means)[1:] if self.ones else self.shift.values
+
+    def _pull_of_targets(self, words: int, with_targets: bool) -> Pull:
         """The pull of each target, if asked for, and then that of a column of ones."""
         p, count = self.rows.shape[1], self.rows.targets * with_targets + 1
         rows = MappedRows(self.rows, partial(_with_ones_target, with_targets), p, count)
         return pull(rows, Ball.zeros(count, p, words), Ball.zeros(count, 1, words), slice(None))
 
     def _precise_variances(self, words: int) -> Ball:
-        found = self._moments(words, with_targets=False)
-        means = found.columns / found.total
-        nearest = means.value
-        left = means - Ball.of(nearest, words)
-        squares = weighted_squares(self.rows, nearest[0], words)
-        constant = squares.leading[0] == 0
-        return (squares / found.total - left * left) * (~constant[None]).astype(float)
+        wide = words + CANCELLED_WORDS
+        found = self._pull_of_targets(wide, with_targets=False)
+        spread = weighted_squares(self.rows, wide) * found.total - found.columns * found.columns
+        varying = spread.value > spread.radius
+        return (spread / (found.total * found.total) * varying.astype(float)).narrowed(words)
 
     def _guess_shift(self) -> Shift:
         values = np.zeros(self.size + self.rows.targets)
         if self.ones:
             count = min(max(2 * self.size, FEWEST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
-            X, Y, _, _ = self.rows.sample(count)
-            sample = np.concatenate([X, Y], axis=1)
-            origin = sample[0].copy()  # Measured from one row, a constant column's mean is exact.
-            sample -= origin
-            np.add(origin, _ONES[: len(sample)].dot(sample) / len(sample), out=values[1:])
+            values[1:] = self.rows.peek(_rough_means, count)
         return Shift(values, self.ones)
 
     def _summarise(self, summary_of: Callable[[Rows, Shift], Summary], single: bool) -> Summary:
@@ -157,7 +179,8 @@ class Design:
                 self.centred_squares = squares - self.means * sums
                 off_centre = self.centred_squares < CENTRED_SHARE * squares
                 if not self._settled and np.count_nonzero(off_centre[1:]):
-                    self.shift.values[1:] += self.means[1:]
+                    moved = off_centre[1:] | (not self.rows.sparse)  # A shift fills a column in.
+                    self.shift.values[1:] += moved * self.means[1:]
                     continue
             self._settled = self._scanned = True
             self._squares_rounding = 3 * summary.rounding
@@ -172,6 +195,29 @@ class Design:
         self.rescaling, self.rows = rescaling, rescaling.apply(self.rows)
         self.shift = self._guess_shift()
         return True
+
+
+def _rough_means(block: Block) -> Array:
+    """Of [X, Y], or zero for a sparse column that is not nearly full."""
+    if block.is_sparse:
+        counts = np.bincount(block.X.indices, minlength=block.X.shape[1])
+        full = np.flatnonzero(counts > (1 - CENTRED_SHARE) * len(block.Y))
+        means = np.zeros(len(counts) + block.Y.shape[1])
+        means[np.r_[full, len(counts) : len(means)]] = _rough_means(
+            block._replace(X=block.X[:, full].toarray())
+        )
+        return means
+    sample = np.concatenate([block.X, block.Y], axis=1)
+    origin = sample[0].copy()  # Measured from one row, a constant column's mean is exact.
+    sample -= origin
+    return origin + _ONES[: len(sample)].dot(sample) / len(sample)
+
+
+def _regroup(kept: Array, dependent: Array, targets: slice | Array, block: Block) -> Block:
+    X, others = block.X[:, kept], block.X[:, dependent]
+    if block.is_sparse:
+        X, others = X.sorted_indices(), others.toarray()
+    return block._replace(X=X, Y=np.hstack([block.Y[:, targets], others]))
 
 
 def _with_ones_target(keep_targets: bool, block: Block) -> Block:

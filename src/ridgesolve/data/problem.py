@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ridgesolve.data import checks, frames
 from ridgesolve.data.checks import Names
+from ridgesolve.data.design import Design
+from ridgesolve.data.operator import OperatorDesign, OperatorRows
 from ridgesolve.data.rows import MemoryRows, Rows
+from ridgesolve.data.sparse import HOLDABLE_CELLS, SparseRows, read_sparse
 from ridgesolve.kernels.floats import Array
 from ridgesolve.progress import Progress
 
@@ -25,7 +29,7 @@ class Problem:
     target_names: Names = None
     fit_intercept: bool = False
     standardize: bool = False
-    penalty: Array | None = None  # The vector d or the matrix L.
+    penalty: Any = None  # The vector d or the matrix L, which stays CSR if it is large and sparse.
 
     @property
     def is_small(self) -> bool:
@@ -33,9 +37,14 @@ class Problem:
         n, p = self.rows.shape
         return n * (p + self.rows.targets) <= KEPT_CELLS and self.rows.in_memory
 
+    def design(self) -> Design:
+        """A new design for the rows, with no summary made yet."""
+        kind = OperatorDesign if isinstance(self.rows, OperatorRows) else Design
+        return kind(self.rows, self.fit_intercept)
+
     def detached(self) -> Problem:
         """A copy with its own data, which the user's later changes cannot reach."""
-        X, Y, weights, _ = self.rows.whole()
+        X, Y, weights, _ = self.rows.dense()
         rows = MemoryRows(X.copy(), Y.copy(), None if weights is None else weights.copy())
         return Problem(
             rows, self.one_target, None, self.fit_intercept, self.standardize, self.penalty
@@ -63,62 +72,77 @@ def read_problem(
     progress: Progress = None,
 ) -> Problem:
     checks.flags(fit_intercept=fit_intercept, standardize=standardize)
-    matrix = read_features(X)
-    n, p = matrix.shape
-    Y = read_targets(y, n)
-    weights = None if sample_weight is None else read_weights(sample_weight, n)
-    if type(X) is not np.ndarray:
-        frames.require_same_index(X, y, "y")
-        frames.require_same_index(X, sample_weight, "sample_weight")
+    rows, one_target = _read_rows(X, y, sample_weight, progress)
     return Problem(
-        MemoryRows(matrix, Y.reshape(n, -1), weights, frames.column_names(X, "X"), progress),
-        Y.ndim == 1,
+        rows,
+        one_target,
         frames.column_names(y, "y"),
         bool(fit_intercept),
         bool(standardize),
-        None if penalty is None else _read_penalty(penalty, p),
+        None if penalty is None else _read_penalty(penalty, rows.shape[1]),
     )
 
 
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def is_operator(X: Any) -> bool:
+    return hasattr(X, "matvec")
+
+
 def read_features(X: Any) -> Any:
-    matrix = frames.read_matrix(X, "X")
-    if matrix.ndim == 1 and matrix.shape[0]:
-        raise ValueError(
-            f"X must be two-dimensional, but has shape {matrix.shape}; use X.reshape(-1, 1) for "
-            "one column or X.reshape(1, -1) for one row"
-        )
-    if 0 in matrix.shape:
-        raise ValueError(f"X has no {'columns' if matrix.shape[0] else 'rows'}: {matrix.shape}")
-    if matrix.ndim != 2:
-        raise ValueError(f"X must be two-dimensional, but has shape {matrix.shape}")
+    """X as an array, `Columns`, CSR array or operator."""
+    if type(X) is not np.ndarray and is_operator(X):
+        checks.real_array(np.empty(0, X.dtype), "X")
+        matrix = X
+    else:
+        matrix = read_sparse(X, "X") if issparse(X) else frames.read_matrix(X, "X")
+    checks.require_table_shape(matrix.shape)
     return matrix
 
 
 def read_targets(y: Any, rows: int) -> Array:
-    Y = frames.read_matrix(y, "y")
-    if Y.ndim not in (1, 2) or 0 in Y.shape[1:]:
-        raise ValueError(f"y must have shape (n,) or (n, k) with k >= 1, not {Y.shape}")
-    if Y.shape[0] != rows:
-        raise ValueError(f"the lengths differ: X has {rows} rows and y has {Y.shape[0]}")
+    Y = frames.read_matrix(y.toarray() if issparse(y) else y.compute() if is_dask(y) else y, "y")
+    checks.require_target_shape(Y.shape, rows)
     return Y[:]
+
+
+def _read_rows(X: Any, y: Any, sample_weight: Any, progress: Progress) -> tuple[Rows, bool]:
+    if type(X) is not np.ndarray and is_dask(X):
+        from ridgesolve.data.distributed import DaskRows
+
+        rows = DaskRows(X, y, sample_weight)
+        return rows, rows.one_target
+    matrix = read_features(X)
+    n = matrix.shape[0]
+    Y = read_targets(y, n)
+    columns = Y.reshape(n, -1)
+    weights = None if sample_weight is None else read_weights(sample_weight, n)
+    if type(X) is np.ndarray:
+        return MemoryRows(matrix, columns, weights, None, progress), Y.ndim == 1
+    if issparse(matrix) or is_operator(matrix):
+        source = SparseRows if issparse(matrix) else OperatorRows
+        return source(matrix, columns, weights), Y.ndim == 1
+    frames.require_same_index(X, y, "y")
+    frames.require_same_index(X, sample_weight, "sample_weight")
+    return MemoryRows(matrix, columns, weights, frames.column_names(X, "X"), progress), Y.ndim == 1
 
 
 def read_weights(sample_weight: Any, rows: int) -> Array:
     weights = checks.finite_array(sample_weight, "sample_weight")
-    if weights.shape not in ((), (rows,)):
-        raise ValueError(
-            f"the lengths differ: X has {rows} rows and sample_weight has shape {weights.shape}"
-        )
+    checks.require_weight_shape(weights.shape, rows)
     if not checks.require_non_negative(weights, "sample_weight").any():
         raise ValueError("sample_weight is all zero, which leaves no rows to fit")
     return np.ascontiguousarray(np.broadcast_to(weights, rows))
 
 
-def _read_penalty(penalty: Any, columns: int) -> Array:
-    values = checks.finite_array(
-        penalty.toarray() if hasattr(penalty, "toarray") else penalty, "penalty"
-    )
-    if values.ndim not in (1, 2) or values.shape[-1] != columns or not values.size:
+def _read_penalty(penalty: Any, columns: int) -> Any:
+    if issparse(penalty) and np.prod(penalty.shape) > HOLDABLE_CELLS:
+        values = read_sparse(penalty, "penalty")
+    else:
+        values = checks.finite_array(penalty.toarray() if issparse(penalty) else penalty, "penalty")
+    if values.ndim not in (1, 2) or values.shape[-1] != columns or 0 in values.shape:
         raise ValueError(
             f"penalty must be a vector of length {columns} or a matrix with {columns} columns, "
             f"one for each column of X, but has shape {values.shape}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ridgesolve.data.checks import Names
-from ridgesolve.data.rows import Block, MappedRows, Rows, require_finite_block
+from ridgesolve.data.rows import Block, MappedRows, Rows, require_finite_block, sparse_view
 from ridgesolve.kernels.floats import Array
 
 # Columns between 2^-70 and 2^70 leave room for their squares, for a condition number of 1e14 and
@@ -29,7 +29,12 @@ class Rescaling(NamedTuple):
 
     def block(self, block: Block) -> Block:
         weights = None if block.weights is None else np.ldexp(block.weights, self.weight)
-        return Block(np.ldexp(block.X, self.x), np.ldexp(block.Y, self.y), weights, block.numbers)
+        if block.is_sparse:
+            data, indices, starts = block.csr
+            X = sparse_view(np.ldexp(data, self.x[indices]), indices, starts, block.X.shape)
+        else:
+            X = np.ldexp(block.X, self.x)
+        return Block(X, np.ldexp(block.Y, self.y), weights, block.numbers)
 
 
 def looks_safe(squares: Array) -> bool:
@@ -54,6 +59,13 @@ def _extents(names: Names, block: Block) -> Array | ValueError:
 
     An error is returned, not raised, so that the first one in row order is the one reported.
     """
+    if block.is_sparse:  # Its entries have been checked already.
+        data, indices, starts = block.csr
+        logs, extents = np.log2(np.abs(data)), np.full(block.X.shape[1], -np.inf)
+        if block.weights is not None:
+            logs += np.repeat(np.log2(block.weights) / 2, np.diff(starts))
+        np.maximum.at(extents, indices, logs)
+        return np.r_[extents, _extents(names, block._replace(X=block.Y[:, :0]))]
     if block.weights is None:
         sizes = [np.maximum(part.max(axis=0), -part.min(axis=0)) for part in (block.X, block.Y)]
         extents = np.log2(np.concatenate([*sizes, [1.0]]))

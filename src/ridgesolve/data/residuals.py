@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ridgesolve.data.rows import Block, Rows
+from ridgesolve.data.rows import Block, Rows, sparse_view
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array
 
@@ -47,9 +47,9 @@ def pull(rows: Rows, coef: Ball, intercept: Ball | None, targets: Targets) -> Pu
     return rows.reduce(partial(_pull, coef, intercept, targets), Pull.merge)
 
 
-def weighted_squares(rows: Rows, shift: Array, words: int) -> Ball:
-    """The sum of w (x - shift)² for each column of X."""
-    return rows.reduce(partial(_weighted_squares, shift, words), Ball.add)
+def weighted_squares(rows: Rows, words: int) -> Ball:
+    """The sum of w x² for each column of X."""
+    return rows.reduce(partial(_weighted_squares, words), Ball.add)
 
 
 def _pull(coef: Ball, intercept: Ball | None, targets: Targets, block: Block) -> Pull:
@@ -59,18 +59,23 @@ def _pull(coef: Ball, intercept: Ball | None, targets: Targets, block: Block) ->
         weighted.radius if block.weights is None else weighted.radius / block.weights
     )
     return Pull(
-        weighted.product(block.X.T),
+        weighted.product(block.transposed),
         Ball.zeros(coef.targets, 1, coef.words) if intercept is None else weighted.total(),
         np.einsum("ij,ij->i", plain.leading, weighted.leading),
         np.einsum("ij,ij->i", weighted.radius, unweighted_radius),
     )
 
 
-def _weighted_squares(shift: Array, words: int, block: Block) -> Ball:
-    shifted = Ball.of(block.X.T, words) - Ball.of(shift[:, None], words)
-    squares = shifted * shifted
-    if block.weights is not None:
-        squares = squares * block.weights[None]
-    total = squares.total()
-    total.radius[:, 0] += squares.radius.sum(axis=1)
-    return total.transposed()
+def _weighted_squares(words: int, block: Block) -> Ball:
+    values = (block.X.data if block.is_sparse else block.X).reshape(1, -1)
+    weights = Ball.of(
+        (np.ones(len(block.Y)) if block.weights is None else block.weights)[None], words
+    )
+    total = Ball.zeros(1, block.X.shape[1], words)
+    for word in (Ball.of(values, 2) * values).parts[:2, 0]:  # Two words hold a square exactly.
+        if block.is_sparse:
+            squares = sparse_view(word, *block.csr[1:], block.X.shape)
+        else:
+            squares = word.reshape(block.X.shape)
+        total.add_product(block._replace(X=squares).transposed, weights)
+    return total

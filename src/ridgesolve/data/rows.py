@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from ridgesolve.data.checks import Names, require_finite, require_memory
 from ridgesolve.data.frames import Columns
@@ -23,6 +24,7 @@ _FLOAT64 = np.dtype(np.float64)
 SMALLEST_BLOCK_BYTES = 1 << 20
 LARGEST_BLOCK_BYTES = 1 << 22
 BLOCK_SHARE = 1 / 32  # Of X's own size, so that several threads' copies stay under a quarter.
+LARGEST_MAPPED_BYTES = 1 << 28  # A larger memmap may not fit in memory, so passes count for more.
 WORDS_PER_TARGET = 7  # What a pass keeps for each row and target: residuals in several words.
 
 
@@ -33,6 +35,34 @@ class Block(NamedTuple):
     Y: Array  # (rows, targets)
     weights: Array | None
     numbers: range | Array  # The user's row numbers, for messages.
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.X, np.ndarray)
+
+    @property
+    def csr(self) -> tuple[Array, Array, Array]:
+        return self.X.data, self.X.indices, self.X.indptr
+
+    @property
+    def transposed(self) -> Any:
+        """X', as a view. SciPy's own transpose would copy a block of a larger matrix."""
+        return sparse_view(*self.csr, self.X.shape[::-1], "csc") if self.is_sparse else self.X.T
+
+    @property
+    def weights_or_none(self) -> Array:
+        """The weights as kernels take them: empty for none."""
+        return np.empty(0) if self.weights is None else self.weights
+
+    def dense_parts(self) -> Iterator[Block]:
+        """These rows as dense blocks of modest size."""
+        if not self.is_sparse:
+            yield self
+            return
+        height = max(LARGEST_BLOCK_BYTES // (8 * self.X.shape[1]), 1)
+        for start in range(0, len(self.Y), height):
+            part = self.part(slice(start, start + height))
+            yield part._replace(X=part.X.toarray())
 
     def part(self, rows: slice) -> Block:
         weights = None if self.weights is None else self.weights[rows]
@@ -50,7 +80,9 @@ class Rows(ABC):
     names: Names = None
     weighted: bool = False
     in_memory: bool = False  # Dense, and cheap to hold whole.
+    holdable: bool = False  # Small enough, or dense already, for `dense` to be reasonable.
     sparse: bool = False  # Blocks, and `whole`, hold X as a float64 CSR array.
+    entries: int = 0  # Stored in a sparse X.
     passes: int = 0
 
     @abstractmethod
@@ -66,27 +98,31 @@ class Rows(ABC):
     def sample(self, count: int) -> Block:
         """About `count` rows from all over the data. Callers use them only as a hint."""
 
+    @abstractmethod
+    def whole(self) -> Block:
+        """All the rows as one block, which may be a view. A source that cannot give it raises."""
+
+    def peek(self, function: Callable[[Block], T], count: int) -> T:
+        """Apply `function` to a sample, where the data are."""
+        return function(self.sample(count))
+
     def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Apply `function` to every block, and merge its answers in row order."""
         return self.fold(partial(_fold_each, function, merge), merge)
 
-    def whole(self) -> Block:
-        """All the rows as one block, which may be a view. For data that fit in memory."""
-        require_memory(16 * self.shape[0] * self.shape[1], "holding X as one dense array")
-        blocks = self.fold(list, list.__add__)
-        X, Y, weights, numbers = (
-            None if parts[0] is None else np.concatenate(parts)
-            for parts in zip(*blocks, strict=True)
-        )
-        assert Y is not None
-        assert numbers is not None
-        return Block(X, Y, weights, numbers)
+    def dense(self) -> Block:
+        """All the rows as one dense block, which may be a view."""
+        block = self.whole()
+        if not block.is_sparse:
+            return block
+        require_memory(8 * self.shape[0] * self.shape[1], "holding X as one dense array")
+        return block._replace(X=block.X.toarray())
 
 
 class MemoryRows(Rows):
     """Rows of an array, memmap or frame of any dtype, converted a block at a time."""
 
-    in_memory = True
+    holdable = True
 
     def __init__(
         self,
@@ -95,7 +131,10 @@ class MemoryRows(Rows):
         weights: Array | None = None,
         names: Names = None,
         progress: Progress = None,
+        first_row: int = 0,
     ):
+        self._first_row = first_row
+        self.in_memory = X.nbytes <= LARGEST_MAPPED_BYTES or not _is_mapped(X)
         self._X, self._Y, self._weights, self._progress = X, Y, weights, progress
         self.names, self.targets, self.weighted = names, Y.shape[1], weights is not None
         self._kept: Array | None = None
@@ -106,7 +145,7 @@ class MemoryRows(Rows):
         if weights is not None and not weights.all():
             self._drop_rows(weights == 0)
         n = self.shape[0]
-        self._single = self._block(slice(0, n)) if n <= self._block_rows else None
+        self._single = self._block(slice(0, n)) if 0 < n <= self._block_rows else None
 
     def fold(
         self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
@@ -150,8 +189,8 @@ class MemoryRows(Rows):
 
     def _block(self, span: slice) -> Block:
         if self._kept is None:
-            return self._take(span, range(self.shape[0])[span])
-        return self._take(self._kept[span], self._kept[span])
+            return self._take(span, range(self._first_row, self._first_row + self.shape[0])[span])
+        return self._take(self._kept[span], self._first_row + self._kept[span])
 
     def _take(self, rows: slice | Array, numbers: range | Array) -> Block:
         weights = None if self._weights is None else self._weights[rows]
@@ -161,7 +200,7 @@ class MemoryRows(Rows):
         """No later pass sees these rows, so their bad values must be found now."""
         numbers = np.flatnonzero(dropped)
         for rows in np.array_split(numbers, -(-len(numbers) // self._block_rows)):
-            require_finite_block(self._take(rows, rows), self.names)
+            require_finite_block(self._take(rows, self._first_row + rows), self.names)
         self._kept = np.flatnonzero(~dropped)
         self.shape = (len(self._kept), self.shape[1])
 
@@ -172,7 +211,8 @@ class MappedRows(Rows):
     def __init__(self, source: Rows, change: Callable[[Block], Block], columns: int, targets: int):
         self._source, self._change = source, change
         self.shape, self.targets = (source.shape[0], columns), targets
-        self.weighted = source.weighted
+        self.weighted, self.holdable = source.weighted, source.holdable
+        self.sparse, self.entries = source.sparse, source.entries
 
     def fold(
         self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
@@ -181,6 +221,27 @@ class MappedRows(Rows):
 
     def sample(self, count: int) -> Block:
         return self._change(self._source.sample(count))
+
+    def peek(self, function: Callable[[Block], T], count: int) -> T:
+        return self._source.peek(partial(_compose, function, self._change), count)
+
+    def whole(self) -> Block:
+        return self._change(self._source.whole())
+
+
+def sparse_view(
+    data: Array, indices: Array, starts: Array, shape: tuple[int, ...], layout: str = "csr"
+) -> Any:
+    """A CSR or CSC array on these very arrays, which SciPy's constructor would check and copy."""
+    view = object.__new__(getattr(sparse, f"{layout}_array"))
+    view.data, view.indices, view.indptr, view._shape = data, indices, starts, tuple(shape)
+    return view
+
+
+def _is_mapped(array: Any) -> bool:
+    return isinstance(array, np.memmap) or (
+        isinstance(array, np.ndarray) and _is_mapped(array.base)
+    )
 
 
 def require_finite_block(block: Block, names: Names) -> None:
@@ -193,6 +254,10 @@ def _floats(values: Array) -> Array:
     if values.dtype == _FLOAT64 and values.flags.aligned and min(values.strides) >= 0:
         return values
     return values.astype(np.float64)
+
+
+def _compose(function: Callable[[Block], T], change: Callable[[Block], Block], block: Block) -> T:
+    return function(change(block))
 
 
 def _fold_each(

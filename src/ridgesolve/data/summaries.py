@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.linalg.lapack import dpstrf
 
 from ridgesolve.data.checks import require_memory
@@ -38,6 +38,7 @@ QR_PANEL_CELLS = 1 << 16  # Rows reflected at once: they stay in the second-leve
 QR_ROUNDING = (
     32 * UNIT_ROUNDOFF
 )  # Householder's error in a column; trials stay under a third of it.
+SPARSE_DENSITY = 0.1  # Above it, dense blocks multiply faster than their entries can be visited.
 SUMMARY_COPIES = 5  # Matrices of a summary's size that a solve holds at once.
 
 
@@ -134,7 +135,9 @@ def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
         return rows.fold(partial(_tiny_gram, shift), Gram.merge)
     _require_room(q, width)
     run = RUN_ROWS_PER_COLUMN * q
-    if q <= FUSED_COLUMNS and not single:
+    if rows.sparse and rows.entries < SPARSE_DENSITY * n * p:
+        gram = rows.fold(partial(_sparse_gram, shift, q), Gram.merge, n // 2)
+    elif q <= FUSED_COLUMNS and not single:
         gram = rows.fold(
             partial(_fused_gram, shift, q), Gram.merge, max(run, FUSED_RUN_CELLS // width)
         )
@@ -148,9 +151,9 @@ def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
 def triangle_of(rows: Rows, shift: Shift) -> Triangle:
     (n, p), width = rows.shape, len(shift.values)
     q = p + shift.ones
-    _require_room(min(n, q), width)
-    if n < q:
-        loaded = shift.load(rows.whole(), order="F")
+    _require_room(min(n, q) if rows.holdable else q, width)
+    if n < q and rows.holdable:
+        loaded = shift.load(rows.dense(), order="F")
         (top,) = linalg.qr(loaded, overwrite_a=True, mode="r", check_finite=False)
         return Triangle(top, np.zeros(rows.targets))
     return rows.fold(partial(_triangle, shift, q), Triangle.merge, RUN_ROWS_PER_COLUMN * q)
@@ -166,8 +169,38 @@ def _require_room(height: int, width: int) -> None:
     require_memory(8 * SUMMARY_COPIES * height * width, f"factoring a {height} x {width} matrix")
 
 
+def _dense(blocks: Iterator[Block]) -> Iterator[Block]:
+    return (part for block in blocks for part in block.dense_parts())
+
+
+def _sparse_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
+    """The ones, the few shifted columns and Y are dense, and join each row's other entries."""
+    from ridgesolve.kernels.sparse import add_gram
+
+    width = len(shift.values)
+    full = np.flatnonzero(
+        (shift.values != 0) | ~np.isin(np.arange(width), np.arange(shift.ones, q))
+    )
+    in_x = full[(full >= shift.ones) & (full < q)] - shift.ones
+    words, squares = np.zeros((q, width, 2)), np.zeros(width)
+    for block in blocks:
+        X, count = block.X, len(block.Y)
+        dense = np.hstack([np.ones((count, shift.ones)), X[:, in_x].toarray(), block.Y])
+        dense -= shift.values[full]
+        weights = np.ones(count) if block.weights is None else block.weights
+        squares[full] += np.einsum("ij,ij,i->j", dense, dense, weights)
+        kept = np.where(np.isin(X.indices, in_x), 0.0, X.data) if len(in_x) else X.data
+        rest = sparse.csr_array((kept, X.indices + shift.ones, X.indptr), (count, width))
+        starts = np.arange(count + 1) * len(full)
+        joined = rest + sparse.csr_array((dense.ravel(), np.tile(full, count), starts), rest.shape)
+        add_gram(words, (joined.data, joined.indices, joined.indptr), block.weights_or_none)
+    top = words[:, :, 0] + words[:, :, 1]
+    squares[:q] = top.diagonal()
+    return Gram(top, squares, sum_rounding(0) * UNIT_ROUNDOFF)
+
+
 def _tiny_gram(shift: Shift, blocks: Iterator[Block]) -> Gram:
-    first, *others = blocks
+    first, *others = _dense(blocks)
     loaded = np.vstack([*map(shift.load, [first, *others])]) if others else shift.load(first)
     q = shift.ones + first.X.shape[1]
     if loaded.shape[1] <= 2 * q:
@@ -186,9 +219,8 @@ def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
     height = width if width <= q + 1 else q
     words = np.zeros((2, height + -height % TILE, width + -width % TILE))
     squares, values = np.zeros(width), np.concatenate([shift.values, np.zeros(TILE)])
-    for X, Y, weights, _ in blocks:
-        weights = values[:0] if weights is None else weights
-        gram_kernel()(words, squares, X, Y, weights, values, shift.ones)
+    for block in _dense(blocks):
+        gram_kernel()(words, squares, block.X, block.Y, block.weights_or_none, values, shift.ones)
     upper = words[0, :width, :width] + words[1, :width, :width]
     squares[: len(upper)] = upper.diagonal()
     return Gram(upper[:q], squares, sum_rounding(PANEL_ROWS) * UNIT_ROUNDOFF)
@@ -198,7 +230,7 @@ def _blas_gram(shift: Shift, q: int, single: bool, blocks: Iterator[Block]) -> G
     width, count = len(shift.values), 0
     top = np.zeros((q, width), np.float32 if single else np.float64, order="F")
     squares = np.zeros(width)
-    for block in blocks:
+    for block in _dense(blocks):
         loaded = shift.load(block, top.dtype)
         lapack.add_cross_products(top, loaded)
         squares[q:] += np.einsum("ij,ij->j", loaded[:, q:], loaded[:, q:], dtype=np.float64)
@@ -211,7 +243,7 @@ def _triangle(shift: Shift, q: int, blocks: Iterator[Block]) -> Triangle:
     triangle = Triangle.empty(q, len(shift.values) - q)
     # Long sums of equal terms would blur exact dependence, so short panels help the rank too.
     height = min(max(QR_PANEL_CELLS // len(shift.values), 256), 1024)
-    for block in blocks:
+    for block in _dense(blocks):
         for start in range(0, len(block.Y), height):
             triangle.absorb(shift.load(block.part(slice(start, start + height)), order="F"))
     return triangle

@@ -96,6 +96,11 @@ class Ball:
         ball._store[: self.words] = self._store[:-1]
         return ball
 
+    def narrowed(self, words: int) -> Ball:
+        """The same ball in fewer words, with the others added to its radius."""
+        radius = SAFETY * np.abs(self.parts[words:]).sum(axis=0, keepdims=True)
+        return Ball.from_parts(np.concatenate([self.parts[:words], radius]))
+
     def spread(self, targets: int, length: int) -> Ball:
         """A copy in which axes of length one are repeated."""
         ball = Ball.zeros(targets, length, self.words)
@@ -125,7 +130,9 @@ class Ball:
             or other._store.shape[:2] != (self._store.shape[:2])
         ):
             raise AssertionError("the shapes in a ball product do not match")
-        if self._store.size and other.length:
+        if not isinstance(matrix, np.ndarray):
+            self._add_sparse_product(matrix, other)
+        elif self._store.size and other.length:
             if self.targets >= REPACK_TARGETS and matrix.strides[0] != 8:
                 matrix = np.asfortranarray(matrix)
             kernel = _dense().matrix_product_kernel(self.words)
@@ -149,6 +156,13 @@ class Ball:
         total = short.total()
         total.radius[:, 0] += short.radius.sum(axis=1)
         return total
+
+    def _add_sparse_product(self, matrix: Any, other: Ball) -> None:
+        from ridgesolve.kernels import sparse
+
+        kernel = {"csr": sparse.add_row_products, "csc": sparse.add_column_products}[matrix.format]
+        arrays = (matrix.data, matrix.indices, matrix.indptr)
+        kernel(self._store, arrays, other._store, (0.0,) * self.words)
 
     def __neg__(self) -> Ball:
         negated = Ball(-self._store, self.length)

@@ -19,31 +19,31 @@ PREFETCH_BYTES = 4096  # How far ahead memory is asked for: about its latency, a
 
 
 @compiled
-def _address(array: Array) -> Any:
+def address(array: Array) -> Any:
     return types.intp(array.ctypes.data)
 
 
 @compiled
-def _fetch(address: int, stride: int, count: int, end: int) -> Any:
+def fetch(place: int, stride: int, count: int, end: int) -> Any:
     """The next vector of `count` remaining values. Spare lanes hold anything before `end`."""
-    if stride == 8 and address + 8 * LANES <= end:
-        return simd.load(address)
-    return simd.gather(address, stride, count)
+    if stride == 8 and place + 8 * LANES <= end:
+        return simd.load(place)
+    return simd.gather(place, stride, count)
 
 
 @compiled
-def _end(matrix: Array) -> int:
+def end_of(matrix: Array) -> int:
     """The address past the last entry of a matrix without negative strides."""
     rows, columns = matrix.shape
     last = (rows - 1) * matrix.strides[0] + (columns - 1) * matrix.strides[1]
-    return _address(matrix) + last + 8
+    return address(matrix) + last + 8
 
 
 def _add_matrix_product(out: Array, matrix: Array, v: Array, words: tuple[float, ...]) -> None:
     """out[:, t, i] += sum over j of matrix[i, j] * v[:, t, j]. Each lane serves one i."""
     rows, columns = matrix.shape
     down, across = matrix.strides
-    base, end = _address(matrix), _end(matrix)
+    base, end = address(matrix), end_of(matrix)
     run = STREAMS if across > down else columns
     if across <= down:
         ahead = down * max(LANES, PREFETCH_BYTES // (8 * columns))
@@ -52,13 +52,13 @@ def _add_matrix_product(out: Array, matrix: Array, v: Array, words: tuple[float,
     for first in range(0, columns, run):
         for i in range(0, rows, LANES):
             for t in range(out.shape[1]):
-                place = _address(out) + t * out.strides[1] + 8 * i
-                factor = _address(v) + t * v.strides[1]
+                place = address(out) + t * out.strides[1] + 8 * i
+                factor = address(v) + t * v.strides[1]
                 state = simd.open_sum(place, out.strides[0], simd.splat(0.0), words)
                 for j in range(first, min(first + run, columns)):
                     here = base + i * down + j * across
                     simd.prefetch(here + (ahead if across > down else ahead + (j & 7) * down))
-                    x = _fetch(here, down, rows - i, end)
+                    x = fetch(here, down, rows - i, end)
                     state = simd.add_times_scalar(state, x, factor + 8 * j, v.strides[0])
                 simd.close_sum(state, place, out.strides[0])
 
@@ -66,14 +66,14 @@ def _add_matrix_product(out: Array, matrix: Array, v: Array, words: tuple[float,
 def _add_entrywise_product(out: Array, factor: Array, v: Array, words: tuple[float, ...]) -> None:
     """out[:, t, i] += factor[t, i] * v[:, t, i]. An axis of length one in `factor` repeats."""
     targets, length = factor.shape
-    end = _end(factor) if length > 1 else 0
+    end = end_of(factor) if length > 1 else 0
     for t in range(out.shape[1]):
-        row = _address(factor) + min(t, targets - 1) * factor.strides[0]
+        row = address(factor) + min(t, targets - 1) * factor.strides[0]
         for i in range(0, out.shape[2], LANES):
             j = min(i, length - 1)
-            x = _fetch(row + j * factor.strides[1], factor.strides[1], length - j, end)
-            place = _address(out) + t * out.strides[1] + 8 * i
-            other = _address(v) + t * v.strides[1] + 8 * i
+            x = fetch(row + j * factor.strides[1], factor.strides[1], length - j, end)
+            place = address(out) + t * out.strides[1] + 8 * i
+            other = address(v) + t * v.strides[1] + 8 * i
             state = simd.open_sum(place, out.strides[0], x, words)
             state = simd.add_times_vector(state, x, other, v.strides[0])
             simd.close_sum(state, place, out.strides[0])
@@ -82,9 +82,9 @@ def _add_entrywise_product(out: Array, factor: Array, v: Array, words: tuple[flo
 @compiled
 def _load_row(place: int, matrix: Array, i: int, shifts: int, scale: float) -> None:
     """Write (matrix[i] - shifts) * scale at `place`, and up to a vector of anything after it."""
-    row, across, end = _address(matrix) + i * matrix.strides[0], matrix.strides[1], _end(matrix)
+    row, across, end = address(matrix) + i * matrix.strides[0], matrix.strides[1], end_of(matrix)
     for j in range(0, matrix.shape[1], LANES):
-        x = _fetch(row + j * across, across, matrix.shape[1] - j, end)
+        x = fetch(row + j * across, across, matrix.shape[1] - j, end)
         simd.store_shifted(place + 8 * j, x, simd.load(shifts + 8 * j), simd.splat(scale))
 
 
@@ -98,30 +98,30 @@ def _add_gram(
     n, q, width = len(X), ones + X.shape[1], ones + X.shape[1] + Y.shape[1]
     padded = (top.shape[2] + LANES) | LANES  # An odd number of vectors spreads over the cache.
     space = np.zeros(PANEL_ROWS * padded + LANES)
-    aligned = -(_address(space) // 8) % LANES
+    aligned = -(address(space) // 8) % LANES
     panel = space[aligned : aligned + PANEL_ROWS * padded].reshape(PANEL_ROWS, padded)
-    held, stride = _address(panel), 8 * padded
+    held, stride = address(panel), 8 * padded
     for first in range(0, n, PANEL_ROWS):
         rows = min(PANEL_ROWS, n - first)
         for i in range(rows):
             root = weights[first + i] ** 0.5 if len(weights) else 1.0
             panel[i, 0] = root
-            _load_row(held + i * stride + 8 * ones, X, first + i, _address(shift) + 8 * ones, root)
+            _load_row(held + i * stride + 8 * ones, X, first + i, address(shift) + 8 * ones, root)
             if width == q + 1:
                 panel[i, q] = (Y[first + i, 0] - shift[q]) * root
             else:
-                _load_row(held + i * stride + 8 * q, Y, first + i, _address(shift) + 8 * q, root)
+                _load_row(held + i * stride + 8 * q, Y, first + i, address(shift) + 8 * q, root)
         if width > top.shape[1]:
             for i in range(rows):
                 row = panel[i]
                 for j in range(width):
                     squares[j] += row[j] * row[j]
         # The next rows arrive from memory while these are multiplied.
-        coming = _address(X) + (first + rows) * X.strides[0]
+        coming = address(X) + (first + rows) * X.strides[0]
         last = coming + rows * X.strides[0]
         for j in range(0, top.shape[1], TILE):
             for k in range(j, width, LANES):
-                high = _address(top) + j * top.strides[1] + 8 * k
+                high = address(top) + j * top.strides[1] + 8 * k
                 for line in range(TILE):
                     simd.prefetch(high + line * top.strides[1])
                     simd.prefetch(high + line * top.strides[1] + top.strides[0])

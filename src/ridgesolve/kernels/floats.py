@@ -51,14 +51,19 @@ def sum_rounding(terms: int) -> float:
     return 6 + terms / 4
 
 
-def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
+def largest_eigenvalue(
+    multiply: Callable[[Array], Array],
+    size: int,
+    start: Array | None = None,
+    most_steps: int = LANCZOS_STEPS,
+) -> float:
     """The largest eigenvalue of a positive semidefinite operator, from below, by Lanczos."""
-    vector = np.random.default_rng(0).standard_normal(size)
-    vector /= dnrm2(vector)
+    vector = np.random.default_rng(0).standard_normal(size) if start is None else start
+    vector = vector / dnrm2(vector)
     previous, length, estimate = np.zeros(size), 0.0, 0.0
     diagonal: list[float] = []
     beside: list[float] = []
-    for step in range(1, LANCZOS_STEPS + 1):
+    for step in range(1, most_steps + 1):
         image = multiply(vector) - length * previous
         diagonal.append(float(image @ vector))
         image -= diagonal[-1] * vector

@@ -59,17 +59,17 @@ class Wire:
         return Wire(self.builder, self.builder.fneg(self.value))
 
     def __abs__(self) -> Wire:
-        return self._call("fabs")
+        return self.call("fabs")
 
     def fma(self, factor: Wire, addend: Wire) -> Wire:
-        return self._call("fma", factor, addend)
+        return self.call("fma", factor, addend)
 
     def constant(self, number: float) -> Wire:
         """`number`, as wide as this wire."""
         kind = self.value.type
         return Wire(self.builder, kind([number] * LANES if kind == _VECTOR else number))
 
-    def _call(self, name: str, *others: Wire) -> Wire:
+    def call(self, name: str, *others: Wire) -> Wire:
         kind = self.value.type
         values = [self.value, *(other.value for other in others)]
         name = f"llvm.{name}.{f'v{LANES}' if kind == _VECTOR else ''}f64"
@@ -87,6 +87,9 @@ class Address:
     def step(self, stride: Address, count: int) -> Address:
         offset = self.builder.mul(stride.value, stride.value.type(count))
         return Address(self.builder, self.builder.add(self.value, offset))
+
+    def next(self, scalars: int) -> Address:
+        return self.step(Address(self.builder, self.value.type(8)), scalars)
 
     def read(self, kind: Any = _VECTOR) -> Wire:
         return Wire(self.builder, self.builder.load(self._pointer(kind), align=8, typ=kind))
@@ -110,7 +113,7 @@ def _pack(scalars: list[Wire]) -> Wire:
     return Wire(builder, packed)
 
 
-def _traced(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def traced(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Let kernels call a function of wires (floats, vectors), lists (tuples) and addresses.
 
     `returns` maps the types of the arguments to the type of the result.
@@ -151,17 +154,17 @@ def _like_first(*kinds: Any) -> Any:
     return kinds[0]
 
 
-@_traced(_a_vector)
+@traced(_a_vector)
 def splat(scalar: Wire) -> Wire:
     return _pack([scalar] * LANES)
 
 
-@_traced(_a_vector)
+@traced(_a_vector)
 def load(address: Address) -> Wire:
     return address.read()
 
 
-@_traced(_a_vector)
+@traced(_a_vector)
 def gather(address: Address, stride: Address, count: Address) -> Wire:
     """Read strided values. Lanes past `count` repeat the last one."""
     builder, scalars = address.builder, []
@@ -172,7 +175,7 @@ def gather(address: Address, stride: Address, count: Address) -> Wire:
     return _pack([place.read(_DOUBLE) for place in scalars])
 
 
-@_traced(_nothing)
+@traced(_nothing)
 def prefetch(address: Address) -> None:
     """Ask for a line to be brought to the second-level cache. Any address is harmless."""
     builder, word, pointer = address.builder, ir.IntType(32), ir.IntType(8).as_pointer()
@@ -181,48 +184,68 @@ def prefetch(address: Address) -> None:
     builder.call(function, [builder.inttoptr(address.value, pointer), word(0), word(2), word(1)])
 
 
-@_traced(_nothing)
+@traced(_nothing)
 def store_shifted(address: Address, x: Wire, shift: Wire, scale: Wire) -> None:
     address.write((x - shift) * scale)
 
 
-@_traced(lambda like: types.UniTuple(vector, TILE))
+@traced(lambda like: types.UniTuple(vector, TILE))
 def empty_tile(like: Wire) -> list[Wire]:
     return [like.constant(0.0)] * TILE
 
 
-@_traced(_like_first)
+@traced(_like_first)
 def add_outer(tile: list[Wire], address: Address, x: Wire) -> list[Wire]:
     """Add the outer product of the TILE scalars at `address` with the vector x."""
-    word = Address(address.builder, address.value.type(8))
-    return [address.step(word, row).repeat(x).fma(x, total) for row, total in enumerate(tile)]
+    return [address.next(row).repeat(x).fma(x, total) for row, total in enumerate(tile)]
 
 
-@_traced(_nothing)
+@traced(_nothing)
 def flush_tile(tile: list[Wire], high: Address, low: Address, stride: Address) -> None:
     """Add a tile to a two-word matrix, so that long sums are as accurate as short ones."""
     for row, value in enumerate(tile):
-        upper, lower = high.step(stride, row), low.step(stride, row)
-        total, error = error_free.two_sum(upper.read(), value)
-        upper.write(total)
-        lower.write(lower.read() + error)
+        _add_to_pair(high.step(stride, row), low.step(stride, row), value)
 
 
-@_traced(lambda address, stride, like, words: types.UniTuple(like, len(words) + 1))
+@traced(_nothing)
+def add_compensated(address: Address, value: Wire) -> None:
+    """Add to the scalar at `address`, and the rounding error to the next one."""
+    _add_to_pair(address, address.next(1), value)
+
+
+def _add_to_pair(high: Address, low: Address, value: Wire) -> None:
+    total, error = error_free.two_sum(high.read(value.value.type), value)
+    high.write(total)
+    low.write(low.read(value.value.type) + error)
+
+
+@traced(lambda address, words: types.UniTuple(types.float64, len(words) + 1))
+def resume_sum(address: Address, words: list[Wire]) -> list[Wire]:
+    """Read a scalar sum that `suspend_sum` left."""
+    return [address.next(word).read(_DOUBLE) for word in range(len(words) + 1)]
+
+
+@traced(_nothing)
+def suspend_sum(state: list[Wire], address: Address) -> None:
+    for word, value in enumerate(state):
+        address.next(word).write(value)
+
+
+@traced(lambda address, stride, like, words: types.UniTuple(like, len(words) + 1))
 def open_sum(address: Address, stride: Address, like: Wire, words: list[Wire]) -> list[Wire]:
     """Read a multi-word sum as wide as `like`, to add to it. `words` gives only their number."""
     held = [address.step(stride, word).read(like.value.type) for word in range(len(words))]
     return [*held, like.constant(0.0)]
 
 
-@_traced(_like_first)
+@traced(_like_first)
 def add_times_scalar(state: list[Wire], x: Wire, address: Address, stride: Address) -> list[Wire]:
     """Add x times the multi-word scalar at `address`."""
     v = [address.step(stride, word).repeat(x) for word in range(len(state) - 1)]
     return error_free.add_product(state, x, v)
 
 
-@_traced(_like_first)
+@traced(_like_first)
 def add_times_vector(state: list[Wire], x: Wire, address: Address, stride: Address) -> list[Wire]:
     """Add x times the vector of balls at `address`, and carry their radius into the slack."""
     *v, radius = (address.step(stride, word).read() for word in range(len(state)))
@@ -230,7 +253,7 @@ def add_times_vector(state: list[Wire], x: Wire, address: Address, stride: Addre
     return [*words, abs(x).fma(radius * x.constant(1 / UNIT_ROUNDOFF), slack)]
 
 
-@_traced(_nothing)
+@traced(_nothing)
 def close_sum(state: list[Wire], address: Address, stride: Address) -> None:
     """Write a sum back, and widen its radius by the rounding since `open_sum`."""
     *words, slack = state

@@ -8,8 +8,9 @@ from __future__ import annotations
 import contextvars
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Generic, TypeVar
 
@@ -58,6 +59,18 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
+_confined = contextvars.ContextVar("confined", default=False)
+
+
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Start no parallel work inside: for tasks that another scheduler runs side by side."""
+    token = _confined.set(True)
+    try:
+        with serial_blas:
+            yield
+    finally:
+        _confined.reset(token)
 
 
 def thread_count() -> int:
@@ -78,7 +91,7 @@ def tree_reduce(
 ) -> T:
     """Merge run(0), ..., run(count - 1) in a fixed binary tree, calling `finished` after each."""
     tree = _Tree(run, merge, count, finished)
-    threads = min(threads or thread_count(), count)
+    threads = 1 if _confined.get() else min(threads or thread_count(), count)
     if threads == 1:
         tree.work()
         return tree.result

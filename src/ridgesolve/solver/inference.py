@@ -45,11 +45,11 @@ def infer_from_data(problem: Problem, group: Group) -> Inference:
     Those directions are an orthonormal basis Q of the design's columns. An error in Q turns it
     away from them, which changes the variances only to second order.
     """
-    block = problem.rows.whole()
+    block = problem.rows.dense()
     with np.errstate(all="ignore"):
         design = Design(problem.rows, problem.fit_intercept)
         design.triangle()
-        Z = design.shift.load(design.rows.whole())[:, : design.size]
+        Z = design.shift.load(design.rows.dense())[:, : design.size]
     basis = linalg.qr(Z, mode="economic", check_finite=False)[0]
     root = np.ones((len(Z), 1)) if block.weights is None else np.sqrt(block.weights)[:, None]
     observed = block.Y[:, group.targets]

@@ -9,7 +9,6 @@ with the other columns replaced by their projections onto B.
 
 from __future__ import annotations
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from ridgesolve.backends import BACKENDS
 from ridgesolve.backends.base import Factor, Form
 from ridgesolve.data.design import Design
 from ridgesolve.data.problem import Problem
-from ridgesolve.data.rows import Block, MappedRows
 from ridgesolve.data.summaries import QR_ROUNDING
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
@@ -146,11 +144,9 @@ class _Basic:
 
     def __init__(self, whole: Design, kept: Array, dependent: Array, targets: slice | Array):
         self._k = len(whole.y_shift[targets])
-        regroup = partial(_regroup, kept, dependent, targets)
-        rows = MappedRows(whole.rows, regroup, len(kept), self._k + len(dependent))
-        self.design = Design(rows, bool(whole.ones), may_rescale=False)
+        self.design = whole.regrouped(kept, dependent, targets)
         triangle = self.design.triangle()
-        self.primal = Primal(Problem(rows, False), self.design, 0.0, slice(None))
+        self.primal = Primal(Problem(self.design.rows, False), self.design, 0.0, slice(None))
         factor = BACKENDS["qr"].factor(self.primal.form(triangle))
         self._factor = trusted(self.primal, factor, may_probe=True)
         self.steps = 0
@@ -239,8 +235,3 @@ class _Shortest:
         for word in matrix_words:
             product.add_product(word, x)
         return product
-
-
-def _regroup(kept: Array, dependent: Array, targets: slice | Array, block: Block) -> Block:
-    Y = np.hstack([block.Y[:, targets], block.X[:, dependent]])
-    return block._replace(X=block.X[:, kept], Y=Y)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ridgesolve.data.design import Design
 from ridgesolve.data.problem import Problem
@@ -48,6 +49,10 @@ class DiagonalPenalty:
     def times(self, x: Array) -> Array:
         return x * self.diagonal
 
+    def times_coef(self, coef: Array) -> Array:
+        """As `times`, without the intercept's place."""
+        return coef * self.diagonal[self._ones :]
+
     def pull(self, x: Ball) -> tuple[Ball, Array]:
         """P x, and the energy of any rounding that its radius leaves out."""
         pulled = x * self._d[None] * np.full((1, 1), self._lam)
@@ -76,40 +81,50 @@ class MatrixPenalty:
     excess = 0
 
     def __init__(self, problem: Problem, design: Design, lam: float):
-        assert problem.penalty is not None
         mantissa, exponent = np.frexp(lam)
-        self._lam = float(np.ldexp(mantissa, exponent % 2))
-        padded = np.pad(problem.penalty, ((0, 0), (design.ones, 0)))
-        self._matrix = np.ldexp(padded, _exponents(problem, design) + exponent // 2)
+        self._lam, self._ones = float(np.ldexp(mantissa, exponent % 2)), design.ones
+        exponents = _exponents(problem, design)[design.ones :] + exponent // 2
+        self._matrix = _scale_columns(problem.penalty, np.ldexp, exponents)
         self._variances = _variances_of(design) if problem.standardize else None
-        self._root = self._lam**0.5 * self._matrix
+        factors = self._lam * np.ones(design.size)
         if self._variances:
-            self._root *= np.sqrt(self._variances(2).value)
-        if not np.abs(self._root).max() < UNCAPPED_LAM**0.5:
+            factors *= self._variances(2).value[0]
+        self._root = _scale_columns(self._matrix, np.multiply, np.sqrt(factors[design.ones :]))
+        self.diagonal = self._padded((self._root * self._root).sum(axis=0))
+        if not self.diagonal.max() < UNCAPPED_LAM:
             raise Breakdown("the penalty outweighs the data by more than float64 can span")
-        self.rounding = blas_rounding(int(np.count_nonzero(padded, axis=0).max()))
+        self.rounding = blas_rounding(int((self._root != 0).sum(axis=0).max()))
 
     def add_to(self, matrix: Array) -> None:
-        matrix += self._root.T @ self._root
+        square = self._root.T @ self._root
+        matrix[self._ones :, self._ones :] += square.toarray() if issparse(square) else square
 
     def root(self) -> Array:
-        return self._root
+        return self._padded(self._root.toarray() if issparse(self._root) else self._root)
 
     def times(self, x: Array) -> Array:
-        return x @ self._root.T @ self._root
+        return self._padded(self.times_coef(x[..., self._ones :]))
+
+    def times_coef(self, coef: Array) -> Array:
+        return (self._root.T @ (self._root @ coef.T)).T
 
     def pull(self, x: Ball) -> tuple[Ball, Array]:
-        deviations = self._variances(x.words).sqrt() if self._variances else None
-        scaled = x if deviations is None else x * deviations
+        coef = x[:, self._ones :]
+        deviations = self._variances(x.words)[:, self._ones :].sqrt() if self._variances else None
+        scaled = coef if deviations is None else coef * deviations
         image = scaled.product(self._matrix)
         if deviations is not None:
-            image.radius[:] += scaled.radius @ np.abs(self._matrix.T)
+            image.radius[:] += (abs(self._matrix) @ scaled.radius.T).T
         pulled = image.product(self._matrix.T) * np.full((1, 1), self._lam)
-        noise = self._lam**0.5 * norms(image.radius)
-        return (pulled if deviations is None else pulled * deviations), noise
+        pulled = pulled if deviations is None else pulled * deviations
+        padding = Ball.zeros(x.targets, self._ones, x.words)
+        return Ball.join(padding, pulled), self._lam**0.5 * norms(image.radius)
 
     def without_data(self) -> MatrixPenalty:
         return _without_variances(self)
+
+    def _padded(self, values: Array) -> Array:
+        return np.concatenate([np.zeros((*values.shape[:-1], self._ones)), values], axis=-1)
 
 
 Penalty = DiagonalPenalty | MatrixPenalty
@@ -132,6 +147,13 @@ def _exponents(problem: Problem, design: Design) -> Array:
         if not problem.standardize:  # Otherwise the variances carry it.
             exponents[design.ones :] += design.rescaling.x
     return exponents
+
+
+def _scale_columns(matrix: Any, scale: Callable[[Array, Array], Array], by: Array) -> Any:
+    if not issparse(matrix):
+        return scale(matrix, by)
+    parts = (scale(matrix.data, by[matrix.indices]), matrix.indices, matrix.indptr)
+    return type(matrix)(parts, matrix.shape)
 
 
 def _variances_of(design: Design) -> Callable[[int], Ball]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ridgesolve.backends.base import Factor, Form
@@ -12,7 +14,7 @@ from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array
 from ridgesolve.solver.geometry import Geometry
 from ridgesolve.solver.penalties import DiagonalPenalty, Penalty, penalty_of
-from ridgesolve.solver.refinement import Answer, Gradient, Step, refine, relative_errors
+from ridgesolve.solver.refinement import WORDS, Answer, Gradient, Step, refine, relative_errors
 from ridgesolve.solver.solution import Solution, aim_for, certified, error_weights
 
 # The Gram matrix gives the residual as a difference of squares. Below this share of ||y||² fewer
@@ -26,7 +28,7 @@ class Primal:
 
     def __init__(self, problem: Problem, design: Design, lam: float, targets: slice | Array):
         self.design, self.lam, self.targets = design, lam, targets
-        self._keeps_data = problem.is_small
+        self._keeps_data, self.standardize = problem.is_small, problem.standardize
         self.penalty = penalty_of(problem, design, lam)
         ones, rescaling = design.ones, design.rescaling
         self.column_norms = np.sqrt(design.centred_squares[ones : design.size])
@@ -39,12 +41,19 @@ class Primal:
         size = self.design.size
         return penalised(summary, size, self.penalty if self.lam else None, self.targets)
 
-    def solve(self, factor: Factor, tol: float, geometry: Geometry, rhs: Array | None) -> Solution:
+    def solve(
+        self,
+        factor: Factor,
+        tol: float,
+        geometry: Geometry,
+        rhs: Array | None,
+        words_allowed: Sequence[int] = WORDS,
+    ) -> Solution:
         """Do the cheapest thing whose bound meets `tol`. `rhs` is Z'y, if the factor had it."""
         aim, steps, words = aim_for(tol), 0, 1
         answer = None if rhs is None else self._unrefined(factor, rhs, aim)
         if answer is None:
-            answer, step, steps = refine(self, factor, aim)
+            answer, step, steps = refine(self, factor, aim, words_allowed)
             words = step.x.words
         rescaling = self.design.rescaling
         rescaling = rescaling and rescaling._replace(y=rescaling.y[self.targets])

@@ -78,7 +78,7 @@ def refine(
     distance = np.full(x.targets, np.inf)
     for steps in range(1, MOST_STEPS + 1):  # noqa: B007
         gradient = equations.gradient(x)
-        delta, energy, leftover = factor.correct(gradient.value.value)
+        delta, energy, leftover, exhausted = factor.correct(gradient.value.value)
         moved = x + Ball.of(delta, x.words)
         rounding = gradient.noise + factor.energy_of(gradient.value.radius)
         noise = 2 * rounding + moved.radius @ factor.norms
@@ -92,11 +92,10 @@ def refine(
             break
         noise_share = noise[unmet] / distance[unmet]
         at_the_floor = ~(noise_share < 0.5)
-        if x.words < words[-1]:
-            too_noisy = np.minimum(answer.error[unmet], 1) * noise_share > aim / 4
-            if (at_the_floor | too_noisy).any():
-                x = x.centre(words[words.index(x.words) + 1])
-        elif at_the_floor.all():
+        too_noisy = np.minimum(answer.error[unmet], 1) * noise_share > aim / 4
+        if x.words < words[-1] and (at_the_floor | too_noisy).any():
+            x = x.centre(words[words.index(x.words) + 1])
+        elif exhausted or at_the_floor.all():
             break
     return Refined(answer, step, steps)
 

@@ -8,22 +8,25 @@ import numpy as np
 
 from ridgesolve.backends import BACKENDS
 from ridgesolve.data.design import Design
+from ridgesolve.data.operator import OperatorDesign
 from ridgesolve.data.problem import Problem
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array
 from ridgesolve.solver.dual import Dual, WideData
 from ridgesolve.solver.geometry import (
     KnownGeometry,
+    Spectrum,
     operator_spectrum,
     reported_units,
     summary_geometry,
 )
+from ridgesolve.solver.iterative import IterativeFactor
 from ridgesolve.solver.minimum_norm import Dependence, solve_minimum_norm
 from ridgesolve.solver.penalties import DiagonalPenalty
 from ridgesolve.solver.primal import Primal
 from ridgesolve.solver.reduction import Reduction
-from ridgesolve.solver.refinement import trusted
-from ridgesolve.solver.solution import Solution
+from ridgesolve.solver.refinement import WORDS, trusted
+from ridgesolve.solver.solution import Solution, aim_for
 
 SINGLE_CONTRACTION = 0.1  # A slower float32 factor needs more passes than a float64 one costs.
 SUSPECT_CONTRACTION = 1e-4  # A triangle that contracts faster than this is far from singular.
@@ -34,6 +37,7 @@ class Routes:
 
     def __init__(self, problem: Problem, tol: float):
         self.problem, self.tol = problem, tol
+        self.iterated_spectrum = Spectrum(np.inf)  # As far as conjugate gradients saw it.
         self._design: Design | None = None
         self._wide: WideData | None = None
         self._dependence: Dependence | None = None
@@ -41,7 +45,7 @@ class Routes:
     @property
     def design(self) -> Design:
         if self._design is None:
-            self._design = Design(self.problem.rows, self.problem.fit_intercept)
+            self._design = self.problem.design()
         return self._design
 
     @property
@@ -50,7 +54,9 @@ class Routes:
             self._dependence = Dependence.of(self.design)
         return self._dependence
 
-    def primal(self, method: str, lam: float, targets: slice | Array, single: bool) -> Solution:
+    def primal(
+        self, lam: float, targets: slice | Array, method: str, single: bool = False
+    ) -> Solution:
         """Factor the q x q matrix."""
         backend, design, problem = BACKENDS[method], self.design, self.problem
         summary = design.triangle() if backend.triangular else design.gram(single)
@@ -72,7 +78,9 @@ class Routes:
         solution.factored_root = backend.triangular
         return solution
 
-    def dual(self, method: str, lam: float, targets: slice | Array, single: bool) -> Solution:
+    def dual(
+        self, lam: float, targets: slice | Array, method: str, single: bool = False
+    ) -> Solution:
         """Factor the n x n matrix XX' + lam I."""
         self._wide = self._wide or WideData(self.problem)
         equations = Dual(self._wide, self._wide.kernel(single), lam, targets)
@@ -82,7 +90,7 @@ class Routes:
             solution.rank = self.problem.rows.shape[0] - self.problem.fit_intercept
         return solution
 
-    def reduced(self, method: str, lam: float, targets: slice | Array, single: bool) -> Solution:
+    def reduced(self, lam: float, targets: slice | Array, method: str) -> Solution:
         """Rotate a wide problem into an n x n one, and factor that."""
         backend, design = BACKENDS[method], self.design
         equations, reduction = self.reduction(lam, targets)
@@ -103,11 +111,35 @@ class Routes:
         solution.factored_root = backend.triangular
         return solution
 
-    def shortest(self, method: str, lam: float, targets: slice | Array, single: bool) -> Solution:
+    def shortest(self, lam: float, targets: slice | Array) -> Solution:
         """Find the rank, and the minimum-norm solution."""
         solution = solve_minimum_norm(self.problem, self.design, self.dependence, targets, self.tol)
         solution.factored = "the independent columns of X, scaled"
         solution.factored_root = True
+        return solution
+
+    def iterative(
+        self, lam: float, targets: slice | Array, most_products: int, corrects: bool = True
+    ) -> Solution:
+        """Conjugate gradients. Without `corrects` there is one run, and `tol` is not enforced."""
+        design, operator = self.design, isinstance(self.design, OperatorDesign)
+        if operator and self.problem.standardize:
+            raise ValueError("standardize needs X's entries, which a LinearOperator does not give")
+        design.moments()
+        equations = Primal(self.problem, design, lam, targets)
+        factor = IterativeFactor(equations, aim_for(self.tol), most_products, corrects)
+        geometry = KnownGeometry(Spectrum(np.inf))
+        words = (
+            WORDS[:1] if operator else WORDS
+        )  # More words cannot improve an operator's products.
+        try:
+            solution = equations.solve(
+                factor, self.tol if corrects else np.inf, geometry, None, words
+            )
+        finally:
+            self.iterated_spectrum = factor.spectrum()
+        solution.geometry = KnownGeometry(self.iterated_spectrum)
+        solution.factored = "nothing; conjugate gradients multiplied by X'X + lam I, scaled"
         return solution
 
     def reduction(self, lam: float, targets: slice | Array) -> tuple[Primal, Reduction]:

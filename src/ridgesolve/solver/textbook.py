@@ -15,8 +15,10 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.solver import strategy
 from ridgesolve.solver.geometry import KnownGeometry, Spectrum
 from ridgesolve.solver.penalties import DiagonalPenalty, penalty_of
+from ridgesolve.solver.plans import can_factor, is_reduced, most_products
 from ridgesolve.solver.primal import penalised
 from ridgesolve.solver.reduction import Reduction
+from ridgesolve.solver.refusal import refusal
 from ridgesolve.solver.routes import Routes
 from ridgesolve.solver.solution import Solution, error_weights, relative_error
 from ridgesolve.solver.strategy import Group
@@ -40,7 +42,7 @@ def run_textbook(problem: Problem, lams: Array, method: str) -> Plain:
                 plain.coef[targets] = _coefficients(problem, design, BACKENDS[method], lam, targets)
             except Breakdown as failure:
                 routes = Routes(problem, REFERENCE_TOL)
-                raise strategy.refusal(routes, method, lam, str(failure)) from None
+                raise refusal(routes, method, lam, str(failure)) from None
         if problem.fit_intercept:
             means = design.shift.values + design.means
             plain.intercept[:] = means[design.size :] - plain.coef @ means[1 : design.size]
@@ -49,6 +51,8 @@ def run_textbook(problem: Problem, lams: Array, method: str) -> Plain:
 
 def solve_textbook(problem: Problem, lams: Array, method: str) -> list[Group]:
     """The plain answer. Its bound is its distance from the refined one, plus that one's bound."""
+    if method == "cg" or (method == "auto" and not can_factor(problem)):
+        return _one_run(problem, lams)
     method = "cholesky" if method == "auto" else method
     plain = run_textbook(problem, lams, method)
     try:
@@ -71,10 +75,24 @@ def solve_textbook(problem: Problem, lams: Array, method: str) -> list[Group]:
     return groups
 
 
+def _one_run(problem: Problem, lams: Array) -> list[Group]:
+    """Conjugate gradients without restarts. The true residual gives the bound."""
+    routes, groups = Routes(problem, REFERENCE_TOL), []
+    with np.errstate(all="ignore"):
+        for targets, lam in strategy.group_targets(lams):
+            try:
+                solution = routes.iterative(lam, targets, most_products(problem), corrects=False)
+            except Breakdown as failure:
+                raise refusal(routes, "cg", lam, str(failure)) from None
+            solution.method = "cg"
+            groups.append(Group(targets, lam, solution))
+    return groups
+
+
 def _coefficients(
     problem: Problem, design: Design, backend: Backend, lam: float, targets: slice | Array
 ) -> Array:
-    ones, size, wide = design.ones, design.size, strategy.is_reduced(problem)
+    ones, size, wide = design.ones, design.size, is_reduced(problem)
     summary = design.triangle() if backend.triangular or wide else design.gram()
     if not np.isfinite(summary.top).all():
         raise Breakdown("X'X overflows without scaling")

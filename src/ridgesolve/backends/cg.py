@@ -1,0 +1,101 @@
+"""Conjugate gradients: A is only ever multiplied by. About sqrt(cond(A)) products a digit.
+
+Its coefficients are those of Lanczos's tridiagonal matrix, so a run also estimates the extreme
+eigenvalues of the preconditioned A, from inside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.blas import daxpy, ddot
+
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.floats import Array
+
+
+class Run:
+    """One system A x = b on its way to a solution. `is_done` says when it is near enough."""
+
+    def __init__(self, rhs: Array, preconditioner: Array | float, is_done: Callable[[Run], bool]):
+        self.x, self.residual = np.zeros(len(rhs)), np.array(rhs)
+        self.is_done, self._inverse = is_done, 1 / preconditioner
+        self.direction = self.residual * self._inverse
+        self._first = self._product = ddot(self.residual, self.direction)
+        self.goal: float | None = None  # For `is_done` to note the reduction that it waits for.
+        self._lengths: list[float] = []
+        self._ratios: list[float] = []
+
+    @property
+    def steps(self) -> int:
+        return len(self._lengths)
+
+    @property
+    def reduction(self) -> float:
+        """The residual's size beside its first, in the norm of the preconditioner."""
+        return (self._product / self._first) ** 0.5 if self._first else 0.0
+
+    def advance(self, image: Array) -> None:
+        """Take a step, given A times the direction."""
+        curvature = ddot(self.direction, image)
+        if not 0 < curvature < np.inf:
+            raise Breakdown("X'X + lam I is singular to working precision")
+        length = self._product / curvature
+        daxpy(self.direction, self.x, a=length)
+        daxpy(image, self.residual, a=-length)
+        preconditioned = self.residual * self._inverse
+        before, self._product = self._product, ddot(self.residual, preconditioned)
+        self._lengths.append(length)
+        self._ratios.append(self._product / before)
+        self.direction = daxpy(self.direction, preconditioned, a=self._ratios[-1])
+
+    def extreme_eigenvalues(self) -> tuple[Any, Any]:
+        """The smallest and largest found so far."""
+        if not self.steps:
+            return np.float64(0), np.inf
+        inverse, ratios = 1 / np.array(self._lengths), np.array(self._ratios[:-1])
+        diagonal = inverse + np.r_[0.0, ratios * inverse[:-1]]
+        beside, unit = np.sqrt(ratios) * inverse[:-1], diagonal.max()
+        low, high = (
+            eigvalsh_tridiagonal(
+                diagonal / unit, beside / unit, select="i", select_range=(i, i), tol=1e-300
+            )[0]
+            for i in (0, self.steps - 1)
+        )
+        return unit * low, unit * high
+
+
+class Driver:
+    """Advances runs together, one pass over X a step. A passenger shares passes while they last."""
+
+    def __init__(
+        self, multiply: Callable[[Array], Array], most_products: int, passenger: Run | None = None
+    ):
+        self._multiply, self._passengers = multiply, [passenger] if passenger else []
+        self.most_products = self._left = most_products
+
+    def finish(self, runs: list[Run]) -> None:
+        while runs := _unfinished(runs):
+            if not self._left:
+                raise Breakdown(f"it did not converge in {self.most_products} steps")
+            self._left -= 1
+            self._passengers = _unfinished(self._passengers)
+            images = self._multiply(np.array([run.direction for run in runs + self._passengers]))
+            for run, image in zip(runs, images, strict=False):
+                run.advance(image)
+            try:
+                for run in self._passengers:
+                    run.advance(images[-1])
+            except Breakdown:
+                self._passengers = []
+
+
+def reduced_to(reduction: float) -> Callable[[Run], bool]:
+    return lambda run: run.reduction <= reduction
+
+
+def _unfinished(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.reduction > 0 and not run.is_done(run)]

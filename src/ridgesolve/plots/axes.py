@@ -15,10 +15,17 @@ FIGURE_INCHES = (6.4, 4.4)
 
 def axes_or_new(ax: Any = None) -> Any:
     """The axes given, or those of a new figure."""
-    if ax is not None:
-        return ax
-    pyplot = import_extra("matplotlib.pyplot", "plot")
-    return pyplot.subplots(figsize=FIGURE_INCHES, layout="constrained")[1]
+    return panels(1)[0] if ax is None else ax
+
+
+def panels(count: int) -> list[Any]:
+    """The axes of a new figure, two to a row."""
+    columns = min(count, 2)
+    rows, (width, height) = -(-count // columns), FIGURE_INCHES
+    figure = import_extra("matplotlib.pyplot", "plot").figure(
+        figsize=(width * columns, height * rows), layout="constrained"
+    )
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def series_style(index: int) -> dict[str, Any]:

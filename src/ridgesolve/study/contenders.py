@@ -1,0 +1,139 @@
+"""Run one solver on one problem, time it, and measure its error."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ridgesolve.backends import BACKENDS
+from ridgesolve.data import checks
+from ridgesolve.data.problem import Problem
+from ridgesolve.errors import IllConditionedError, TooLargeError
+from ridgesolve.kernels.floats import Array
+from ridgesolve.ridge import solve_problem
+from ridgesolve.solver.textbook import run_textbook
+from ridgesolve.study.reference import Reference, by_target
+
+Solver: TypeAlias = Callable[[Any, Any, Any], Any]
+
+PLAIN, REFINED, OWN = "plain", "refined", "own"
+TIMING_SECONDS = 0.2  # Once its runs have taken this long, a solver is not run again.
+
+
+@dataclass(frozen=True)
+class Run:
+    """How one solver did. None marks what is unknown, or what a failure left unmeasured."""
+
+    method: str
+    variant: str  # "plain", "refined", or "own" for a solver of the user's.
+    seconds: float | None = None  # The fastest run after a warm-up.
+    cond: float | None = None  # Of the matrix that this backend factored.
+    error_bound: float | None = None
+    error: float | None = None  # The true one.
+    steps: int | None = None  # Of refinement.
+    failure: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.method if self.variant == OWN else f"{self.method}, {self.variant}"
+
+
+class Contest(NamedTuple):
+    """One problem, and the terms on which every solver meets it."""
+
+    arguments: tuple[Any, Any, Any]  # X, y and lam as the user gave them.
+    problem: Problem
+    lams: Array
+    reference: Reference
+    tol: float
+    repeats: int
+
+
+Contender: TypeAlias = Callable[[Contest], Run]
+
+
+def line_up(
+    methods: str | Sequence[str] | None, solvers: Mapping[str, Solver] | None
+) -> list[Contender]:
+    """The backends plain, then refined, then the user's solvers."""
+    names = [methods] if isinstance(methods, str) else BACKENDS if methods is None else methods
+    if unknown := [name for name in names if name not in BACKENDS]:
+        known = ", ".join(map(repr, BACKENDS))
+        raise ValueError(f"unknown method {unknown[0]!r}; the known ones are {known}")
+    solvers = {} if solvers is None else solvers
+    if not isinstance(solvers, Mapping) or not all(map(callable, solvers.values())):
+        raise TypeError("solvers must map names to functions of (X, y, lam)")
+    if not len(names) and not solvers:
+        raise ValueError("there is nothing to compare: methods and solvers are both empty")
+    return [
+        *(
+            partial(_run_backend, name, variant)
+            for variant in (PLAIN, REFINED)
+            for name in dict.fromkeys(names)
+        ),
+        *(partial(_run_own, str(name), solver) for name, solver in solvers.items()),
+    ]
+
+
+def _run_backend(method: str, variant: str, contest: Contest) -> Run:
+    problem, lams, refine = contest.problem, contest.lams, variant == REFINED
+    solve = partial(solve_problem, problem, lams, method, refine=refine, tol=contest.tol)
+    try:
+        fit = solve()
+    except (IllConditionedError, TooLargeError) as error:
+        return Run(method, variant, failure=str(error))
+    # A plain solve also makes a refined one for its bound, which must stay out of its time.
+    timed = solve if refine else partial(run_textbook, problem, lams, method)
+    return Run(
+        method,
+        variant,
+        _fastest(timed, tuple, contest.repeats),
+        fit.conditioning.factored,
+        fit.error_bound,
+        contest.reference.error_of(by_target(fit.coef)),
+        fit.steps if refine else None,
+    )
+
+
+def _run_own(name: str, solver: Solver, contest: Contest) -> Run:
+    def arguments() -> tuple[Any, ...]:
+        """Copies, as many solvers overwrite their input."""
+        rows = contest.problem.rows
+        fits = rows.in_memory or rows.sparse
+        return copy.deepcopy(contest.arguments) if fits else contest.arguments
+
+    try:
+        coef = _coefficients(solver(*arguments()), contest.problem)
+        seconds = _fastest(solver, arguments, contest.repeats)
+    except Exception as error:  # Whatever it is, it is this solver's result.
+        return Run(name, OWN, failure=f"{type(error).__name__}: {error}")
+    return Run(name, OWN, seconds, error=contest.reference.error_of(coef))
+
+
+def _coefficients(result: Any, problem: Problem) -> Array:
+    """One row for each target, from an array, a fit, or a fitted scikit-learn estimator."""
+    values = np.transpose(result.coef_) if hasattr(result, "coef_") else result
+    coef = checks.finite_array(values, "its answer")
+    p, k = problem.rows.shape[1], problem.rows.targets
+    if coef.shape != (p, k) and (k, coef.shape) != (1, (p,)):
+        expected = (p,) if problem.one_target else (p, k)
+        raise ValueError(f"its answer has shape {coef.shape}, but coef has shape {expected}")
+    return by_target(coef)
+
+
+def _fastest(
+    function: Callable[..., Any], arguments: Callable[[], tuple[Any, ...]], repeats: int
+) -> float:
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < TIMING_SECONDS:
+        given = arguments()
+        start = time.perf_counter()
+        function(*given)
+        times.append(time.perf_counter() - start)
+    return min(times)

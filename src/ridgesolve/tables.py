@@ -48,7 +48,7 @@ class Table:
     def _cells(self) -> list[list[str]]:
         formats = [self.formats.get(heading, self.float_format) for heading in self.headings]
         body = [list(map(_cell, row, formats)) for row in self.rows]
-        return [list(map(str, self.headings)), *body]
+        return [[printable(str(heading)) for heading in self.headings], *body]
 
 
 class Tabular:
@@ -72,10 +72,15 @@ class Tabular:
         return self._table().to_html()
 
 
+def printable(text: str) -> str:
+    """A user's text, with escapes for whatever would break a line or steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def _cell(value: Any, float_format: str) -> str:
     if value is None:
         return "-"
-    return format(value, float_format) if isinstance(value, float) else str(value)
+    return format(value, float_format) if isinstance(value, float) else printable(str(value))
 
 
 def _tag(name: str, text: str) -> str:

@@ -63,27 +63,31 @@ def plot_error_curves(
     top = LARGEST_ERROR * FAILURE_SPACING
     failures: list[float] = []
     for curve in curves:
-        style = series_style(names.index(curve.name))
+        index = names.index(curve.name)
+        style = series_style(index)
+        style["markersize"] = 7 if style["marker"] == "^" else 4  # It shows behind the next.
         style["markerfacecolor"] = "white" if curve.refined else style["color"]
         _draw_curve(ax, conds, curve, style)
         if curve.failed.any():
             failures.append(top * FAILURE_SPACING ** (len(failures) + 1))
             at = conds[curve.failed]
-            ax.plot(at, np.full(len(at), failures[-1]), linestyle="", markersize=4, **style)
+            ax.plot(at, np.full(len(at), failures[-1]), linestyle="", **style)
     ax.set(xscale="log", yscale="log", xlabel=r"condition number of $X$", ylabel="relative error")
     ticks = {tick: f"$10^{{{np.log10(tick):.0f}}}$" for tick in ERROR_TICKS}
+    ticks[SMALLEST_ERROR] = rf"$\leq 10^{{{np.log10(SMALLEST_ERROR):.0f}}}$"
     if failures:
         ax.axhspan(top, failures[-1] * FAILURE_SPACING, color="0.94", linewidth=0, zorder=0)
         ticks[np.sqrt(failures[0] * failures[-1])] = "failed"
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set_ylim(SMALLEST_ERROR / 3, failures[-1] * FAILURE_SPACING if failures else top)
     ax.minorticks_off()
+    if any(curve.refined for curve in curves):
+        ax.plot([], [], "o:", color="0.3", mfc="white", markersize=4, label="the same, refined")
     _draw_guides(ax, conds, kappa)
     ax.set_title(title, fontsize="medium")
-    if legend:
-        if any(curve.refined for curve in curves):
-            ax.plot([], [], "o:", color="0.3", mfc="white", markersize=4, label="the same, refined")
-        ax.legend(loc="upper left", fontsize="small", framealpha=1, edgecolor="0.85")
+    if legend:  # Below the failures, so that it hides none.
+        corner = {"bbox_to_anchor": (0, top), "bbox_transform": ax.get_yaxis_transform()}
+        ax.legend(loc="upper left", fontsize="small", frameon=False, **corner)
     return ax
 
 
@@ -99,7 +103,6 @@ def _draw_curve(ax: Any, conds: Array, curve: Curve, style: dict[str, Any]) -> N
         middle,
         linestyle=":" if curve.refined else "-",
         linewidth=1.2,
-        markersize=4,
         label=None if curve.refined else literal(curve.name),
         **style,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ridgesolve.errors import import_extra
+from ridgesolve.tables import printable
 
 # Okabe and Ito's colours stay apart for colour-blind readers, and the markers do so in grey.
 COLOURS = ("#D55E00", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#000000")
@@ -35,5 +36,5 @@ def series_style(index: int) -> dict[str, Any]:
 
 def literal(label: object) -> str:
     """A user's name, which matplotlib must neither read as mathematics nor hide from a legend."""
-    text = str(label).replace("$", r"\$")
+    text = printable(str(label)).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text

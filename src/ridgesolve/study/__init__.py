@@ -5,7 +5,6 @@ from ridgesolve.study.comparison import Comparison, compare
 from ridgesolve.study.contenders import Run
 from ridgesolve.study.sweep import ConditioningStudy, Trial, conditioning_study
 
-
 __all__ = [
     "Comparison",
     "ConditioningStudy",

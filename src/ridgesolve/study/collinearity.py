@@ -12,14 +12,14 @@ from scipy import linalg
 
 from ridgesolve.data import checks
 from ridgesolve.data.design import Design
-from ridgesolve.data.problem import read_features, read_problem
+from ridgesolve.data.problem import is_dask, read_features, read_problem
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms
 from ridgesolve.kernels.lapack import svd
 from ridgesolve.plots.collinearity import plot_proportions, plot_spectrum
 from ridgesolve.progress import Progress
 from ridgesolve.solver.minimum_norm import Dependence
 from ridgesolve.study.aliasing import exact_dependencies, solver_rank
-from ridgesolve.tables import Table, Tabular
+from ridgesolve.tables import Table, Tabular, printable
 
 INTERCEPT = "(intercept)"
 # Where variance proportions single out no pair, the columns named are the fewest that make up this
@@ -107,7 +107,7 @@ class Diagnosis(Tabular):
             kinds.setdefault((*kind, len(each.columns) == 1), []).append(each)
         sentences = []
         for found in kinds.values():
-            sentences += map(str, found[:SHOWN_SENTENCES])
+            sentences += [printable(str(each)) for each in found[:SHOWN_SENTENCES]]
             if len(found) > SHOWN_SENTENCES:
                 sentences.append(f"... and {len(found) - SHOWN_SENTENCES} more of this kind.")
         return sentences or ["No columns are nearly dependent."]
@@ -152,14 +152,14 @@ def diagnose(
         raise ValueError("index_threshold must be at least 1, and proportion_threshold below 1")
     problem = read_problem(
         X,
-        np.broadcast_to(1.0, read_features(X).shape[0]),
+        _stand_in_target(X),
         fit_intercept=fit_intercept,
         sample_weight=sample_weight,
         progress=progress,
     )
     (n, p), ones = problem.rows.shape, int(fit_intercept)
     with np.errstate(all="ignore"):
-        design = Design(problem.rows, problem.fit_intercept)
+        design = problem.design()
         root = design.triangle().root().copy()
         root[0, ones:] += root[0, 0] * design.x_shift  # Undo the shift, if there is one.
         dependence = Dependence.of(design)
@@ -180,6 +180,14 @@ def diagnose(
     return Diagnosis(
         terms, indices, vif, rank, tuple(dependencies), singular_values, n, proportions, groups
     )
+
+
+def _stand_in_target(X: Any) -> Any:
+    """The row source wants a y, and no diagnostic depends on it."""
+    if is_dask(X):  # Its length may be unknown, so take a column.
+        checks.require_table_shape((1, *X.shape[1:]))
+        return X.iloc[:, 0] if hasattr(X, "iloc") else X[:, 0]
+    return np.broadcast_to(1.0, read_features(X).shape[0])
 
 
 def _decompose(root: Array, rank: int) -> tuple[Array, Array, Array]:

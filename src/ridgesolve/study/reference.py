@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ridgesolve.data.design import Design
 from ridgesolve.data.problem import Problem
 from ridgesolve.errors import IllConditionedError
 from ridgesolve.exact import exact_solution
@@ -68,7 +67,7 @@ def by_target(coef: Array) -> Array:
 def _column_norms(problem: Problem) -> Array:
     """Weighted, centred with an intercept, and up to a common factor. This checks the data too."""
     with np.errstate(all="ignore"):
-        design = Design(problem.rows, problem.fit_intercept)
+        design = problem.design()
         design.triangle()
     scaled = np.sqrt(np.maximum(design.centred_squares[design.ones : design.size], 0.0))
     rescaling = design.rescaling
@@ -92,8 +91,8 @@ def _obstacle_to_exact(problem: Problem, lams: Array) -> str | None:
     work = len(np.unique(lams)) * (min(n, p) if has_dual else p) ** 4  # The digits grow too.
     if n * (p + len(lams)) > EXACT_CELLS or work > EXACT_ORDER**4:
         return "the exact one would be slow"
-    if not problem.rows.in_memory:
-        return "the exact one needs X dense and in memory"
+    if not (problem.rows.in_memory or problem.rows.sparse):
+        return "the exact one needs X in memory"
     return None if find_spec("flint") else "the exact one needs python-flint"
 
 

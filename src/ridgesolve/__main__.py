@@ -1,0 +1,6 @@
+"""`python -m ridgesolve`."""
+
+from ridgesolve.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

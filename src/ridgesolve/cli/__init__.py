@@ -1,0 +1,34 @@
+"""The `ridgesolve` command. Modules here import the solver late, so that reading can start."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from ridgesolve.cli.options import build_parser
+from ridgesolve.cli.output import Outputs, say
+
+FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # As a shell reports them. Bad usage gives 2.
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    try:
+        options = build_parser().parse_args(arguments)
+        outputs = Outputs(options)
+        module, function = options.run
+        outputs.deliver(getattr(importlib.import_module(module), function)(options))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return PIPE_CLOSED
+    except OSError as error:
+        say("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return FAILED
+    except (ValueError, TypeError, ImportError, MemoryError) as error:  # LinAlgError is among them.
+        say("error", str(error) or "out of memory")
+        return FAILED
+    return 0

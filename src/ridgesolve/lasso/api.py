@@ -1,0 +1,227 @@
+"""`solve_lasso`, `lasso_path` and their default lams."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data import checks
+from ridgesolve.data.problem import Problem, read_problem
+from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.threads import serial_blas
+from ridgesolve.lasso import columns
+from ridgesolve.lasso.conditioning import ActiveColumns
+from ridgesolve.lasso.objective import Objective
+from ridgesolve.lasso.results import LassoFit, LassoPath
+from ridgesolve.progress import Meter, Progress
+from ridgesolve.ridge import check_tol
+
+DEFAULT_TOL = 1e-10
+DEFAULT_LAMS, DEFAULT_EPS = 100, 1e-3
+GRID_MARGIN = 1 + 1e-12  # Lifts the first lam clear of the rounding in X'y.
+# Up to here the Gram matrix costs less than the passes that a search on X itself would make.
+GRAM_COLUMNS, SPARSE_GRAM_COLUMNS = 1000, 200
+THREADED_CELLS = 1 << 12  # On less, BLAS keeps to one thread by itself.
+
+
+def solve_lasso(
+    X: Any,
+    y: Any,
+    lam: float,
+    *,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    standardize: bool = False,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int | None = None,
+    progress: Progress = None,
+) -> LassoFit:
+    """Minimise ||y - X coef - intercept||² / 2n + lam (a ||coef||₁ + (1 - a) ||coef||² / 2).
+
+    Here a is `l1_ratio`. The call either returns with `gap` <= `tol`, or raises. Zeros are exact,
+    and the other coefficients come from a refined linear solve on the support. X is never modified.
+
+    Parameters
+    ----------
+    X : (n, p) array, nested list, data frame, sparse matrix, memmap or Dask collection
+    y : (n,) or (n, k)
+        Each target is fitted by itself.
+    lam : number >= 0
+        On the scale of scikit-learn's `ElasticNet(alpha)`.
+    l1_ratio : number from 0 to 1
+    fit_intercept : bool
+        The intercept is never penalised.
+    sample_weight : (n,) numbers >= 0
+        The squared error becomes a weighted mean. A weight of zero drops the row.
+    standardize : bool
+        Penalise on the scale of each column's standard deviation. Results stay in X's units.
+    positive : bool
+        Allow no negative coefficient.
+    tol : float
+        The largest duality gap, relative to the objective at zero.
+    max_iter : int or None
+        The most rounds of the search. Reaching it raises.
+    progress : bool, None or function
+        A bar for long work: None shows it on a terminal or in Jupyter.
+
+    Raises
+    ------
+    ConvergenceError
+        If no answer can be certified.
+    ValueError, TypeError
+        On bad input.
+    """
+    if type(lam) is not float and np.ndim(lam):
+        raise ValueError("lam must be one number; to try several lams, use lasso_path")
+    return lasso_path(
+        X,
+        y,
+        checks.non_negative(lam, "lam").reshape(1),
+        l1_ratio=l1_ratio,
+        fit_intercept=fit_intercept,
+        sample_weight=sample_weight,
+        standardize=standardize,
+        positive=positive,
+        tol=tol,
+        max_iter=max_iter,
+        progress=progress,
+    )[0]
+
+
+def lasso_path(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    *,
+    n_lams: int = DEFAULT_LAMS,
+    eps: float = DEFAULT_EPS,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    standardize: bool = False,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int | None = None,
+    progress: Progress = None,
+) -> LassoPath:
+    """`solve_lasso` for each of `lams`, which keep their order. Each has its own certificate.
+
+    Without `lams`, they are those of `lasso_lams` for `n_lams` and `eps`.
+    """
+    from ridgesolve.lasso.solver import Solver
+
+    tol, grid = check_tol(tol), _read_grid(lams, n_lams, eps)
+    if max_iter is not None:
+        max_iter = checks.whole_number(max_iter, "max_iter", 1)
+    options = {"fit_intercept": fit_intercept, "standardize": standardize, "progress": progress}
+    problem = read_problem(X, y, sample_weight=sample_weight, **options)
+    (n, p), targets = problem.rows.shape, problem.rows.targets
+    checks.require_memory(16 * len(grid) * p * targets, "holding the coefficients of every lam")
+    with np.errstate(all="ignore"):
+        by_gram = _uses_gram(problem)
+        objective, pulls = _summarise(problem, l1_ratio, positive, by_gram)
+        design = objective.design
+        if lams is None:
+            grid *= _first_lam(objective, pulls)
+        with (
+            serial_blas if min(n, p) * p > THREADED_CELLS else nullcontext(),
+            Meter(progress, "lasso", len(grid) * targets) as meter,
+        ):
+            matrix = (
+                columns.from_gram(design, design.gram()) if by_gram else columns.from_rows(design)
+            )
+            solver = Solver(objective, matrix, grid, tol, max_iter)
+            coef, intercept, gaps, iterations = solver.solve(pulls, meter)
+        active = ActiveColumns(objective, solver.columns, coef)
+        coef, intercept = objective.in_users_units(coef, intercept)
+    like_y = 0 if problem.one_target else slice(None)
+    return LassoPath(
+        lams=grid,
+        coefs=coef.transpose(0, 2, 1)[:, :, like_y],
+        intercepts=intercept[:, like_y],
+        gaps=gaps.max(axis=1),
+        iterations=iterations[:, like_y],
+        l1_ratio=objective.l1_ratio,
+        n_rows=n,
+        feature_names=problem.rows.names,
+        target_names=problem.target_names,
+        _active=active,
+    )
+
+
+def lasso_lams(
+    X: Any,
+    y: Any,
+    *,
+    n_lams: int = DEFAULT_LAMS,
+    eps: float = DEFAULT_EPS,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    standardize: bool = False,
+    positive: bool = False,
+) -> Array:
+    """The default lams of a path: `n_lams` in equal ratios, from lam_max down to `eps` times it.
+
+    lam_max is the least lam at which every coefficient is zero. If any lam does that, it is 1.
+    """
+    grid = _read_grid(None, n_lams, eps)
+    problem = read_problem(
+        X, y, fit_intercept=fit_intercept, sample_weight=sample_weight, standardize=standardize
+    )
+    with np.errstate(all="ignore"):
+        return grid * _first_lam(*_summarise(problem, l1_ratio, positive, by_gram=False))
+
+
+def _read_grid(lams: Any, n_lams: int, eps: float) -> Array:
+    """A copy of the lams given, or else the default ones as shares of lam_max."""
+    if lams is not None:
+        grid = checks.non_negative(lams, "lams")
+        if grid.ndim != 1 or not grid.size:
+            raise ValueError(f"lams must be a list of one or more numbers, not shape {grid.shape}")
+        return grid.copy()
+    if not 0 < checks.non_negative_number(eps, "eps") <= 1:
+        raise ValueError(f"eps must be above 0 and at most 1, not {eps}")
+    return np.geomspace(1, eps, checks.whole_number(n_lams, "n_lams", 1))
+
+
+def _first_lam(objective: Objective, pulls: Array) -> float:
+    if not objective.l1_ratio:
+        raise ValueError("at l1_ratio = 0 no lam makes every coefficient zero; give the lams")
+    lam_max = objective.lam_max(pulls) * GRID_MARGIN
+    if lam_max == np.inf:
+        raise ValueError("lam_max is too large for float64; rescale X or y")
+    return lam_max or 1.0
+
+
+def _uses_gram(problem: Problem) -> bool:
+    rows = problem.rows
+    n, p = rows.shape
+    if rows.sparse:
+        return p <= min(n, SPARSE_GRAM_COLUMNS)
+    return p <= n or not rows.in_memory
+
+
+def _summarise(
+    problem: Problem, l1_ratio: Any, positive: bool, by_gram: bool
+) -> tuple[Objective, Array]:
+    """The first pass. It gives the objective, and Z'y with a row for each target."""
+    checks.flags(positive=positive)
+    l1_ratio = checks.non_negative_number(l1_ratio, "l1_ratio")
+    if l1_ratio > 1:
+        raise ValueError(f"l1_ratio must lie between 0 and 1, not {l1_ratio:g}")
+    design = problem.design()
+    ones, size = design.ones, design.size
+    if by_gram:
+        gram = design.gram()
+        pulls = gram.top[ones:, size:].T
+        if ones:
+            pulls = pulls - design.means[size:, None] * gram.sums[1:size]
+    else:
+        design.moments()
+        pulls = design.centred_rhs(slice(None))
+    return Objective(problem, design, l1_ratio, bool(positive)), pulls

@@ -1,0 +1,125 @@
+"""The matrix that the search works on: any A with A'A = Z'Z, stored by columns.
+
+For tall data that is a p x p root, whatever the number of rows. For wide or sparse data it is Z.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ridgesolve.data.checks import require_memory
+from ridgesolve.data.design import Design
+from ridgesolve.data.summaries import Gram, Triangle
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+
+# A column counts as a combination of others if it is this near to one, relative to the sizes of
+# the terms. Forming the Gram matrix halves the digits that can tell.
+RESOLUTION = 64 * UNIT_ROUNDOFF
+GRAM_RESOLUTION = RESOLUTION**0.5
+
+_NO_INDICES, _NO_FLOATS = np.empty(0, np.uintp), np.empty(0)
+
+
+class Columns:
+    """Dense columns, given as the rows of a matrix. `packed` is how the kernels read them."""
+
+    def __init__(self, matrix: Any, resolution: float = RESOLUTION):
+        self.matrix, self.resolution = np.ascontiguousarray(matrix), resolution
+        p, self.height = matrix.shape
+        starts = np.arange(p + 1) * self.height
+        self.packed = (
+            self.matrix.ravel(),
+            _NO_INDICES,
+            starts,
+            np.zeros(p),
+            _NO_FLOATS,
+            self.height,
+        )
+
+    def pull(self, residual: Array) -> Array:
+        """A' residual."""
+        return self.matrix.dot(residual)
+
+    def dense(self, chosen: Array) -> Array:
+        """The chosen columns, as rows."""
+        return self.matrix.take(chosen, axis=0)
+
+    def cross(self, old: Array, new: Array) -> tuple[Array, Array]:
+        """A[:, new]' A[:, old] and A[:, new]' A[:, new]."""
+        added = self.dense(new)
+        return added.dot(self.dense(old).T), added.dot(added.T)
+
+    def entries(self, chosen: Array) -> int:
+        return len(chosen) * self.height
+
+    def only(self, chosen: Array) -> Columns:
+        return Columns(self.dense(chosen), self.resolution)
+
+
+class SparseColumns(Columns):
+    """The rows of a CSR array, each less a multiple of `unit`, which is never subtracted."""
+
+    def __init__(self, matrix: Any, offsets: Array, unit: Array):
+        self.matrix, self.offsets, self.unit = matrix, offsets, unit
+        self.height, self.resolution = matrix.shape[1], RESOLUTION
+        rows, starts = matrix.indices.astype(np.uintp), matrix.indptr.astype(np.intp)
+        self.packed = (matrix.data, rows, starts, offsets, unit, self.height)
+
+    def pull(self, residual: Array) -> Array:
+        return self.matrix @ residual  # A residual is already orthogonal to `unit`.
+
+    def dense(self, chosen: Array) -> Array:
+        require_memory(24 * len(chosen) * self.height, "factoring the active columns")
+        stored = self.matrix[chosen].toarray()
+        return stored - np.outer(self.offsets[chosen], self.unit) if len(self.unit) else stored
+
+    def cross(self, old: Array, new: Array) -> tuple[Array, Array]:
+        both = np.concatenate([old, new])
+        products = (self.matrix[new] @ self.matrix[both].T).toarray()
+        products -= np.outer(self.offsets[new], self.offsets[both])
+        return products[:, : len(old)], products[:, len(old) :]
+
+    def entries(self, chosen: Array) -> int:
+        return int((self.matrix.indptr[chosen + 1] - self.matrix.indptr[chosen]).sum())
+
+    def only(self, chosen: Array) -> Columns:
+        return SparseColumns(self.matrix[chosen], self.offsets[chosen], self.unit)
+
+
+def from_gram(design: Design, gram: Gram) -> Columns:
+    ones, size = design.ones, design.size
+    top = gram.top[ones:, ones:size]
+    if ones:
+        top = top - design.means[1:size, None] * gram.sums[1:size]
+    root = Gram(top, design.centred_squares[ones:size], gram.rounding).root()
+    return Columns(root.T, GRAM_RESOLUTION)
+
+
+def from_triangle(design: Design, triangle: Triangle) -> Columns:
+    return Columns(triangle.root()[design.ones :, design.ones :].T)
+
+
+def from_rows(design: Design) -> Columns:
+    """Z itself. Sparse columns stay sparse, except the few that the design shifts."""
+    X, _, weights, _ = design.rows.whole()
+    n, p = X.shape
+    root = np.ones(n) if weights is None else np.sqrt(weights)
+    means = design.means[1 : design.size] if design.ones else np.zeros(p)
+    if not sparse.issparse(X):
+        require_memory(8 * n * p, "a centred copy of X")
+        matrix = np.subtract(X.T, design.x_shift[:, None], order="C")
+        if design.ones:
+            matrix -= means[:, None]
+        if weights is not None:
+            matrix *= root
+        return Columns(matrix)
+    matrix = X.T.tocsr()
+    if design.x_shift.any():
+        matrix = matrix - sparse.csr_array(design.x_shift[:, None]) @ sparse.csr_array([np.ones(n)])
+    if weights is not None:
+        matrix.data *= root[matrix.indices]
+    length = np.linalg.norm(root)
+    return SparseColumns(matrix, means * length, root / length if design.ones else _NO_FLOATS)

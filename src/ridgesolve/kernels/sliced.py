@@ -1,0 +1,191 @@
+"""Long sums of products in two or three words, at a quarter of the cost of error-free sums.
+
+Operands are first scaled by powers of two to at most 1. Each product is then cut into slices on
+fixed grids, and slices on one grid add up without error. A level's sum starts at an *anchor*, a
+number so large that its last bit is the grid's unit: adding a product to it rounds the product to
+the grid, and a fused multiply-add recovers the rest for the next level.
+
+Cutting the products takes 5 operations for two levels and 11 for three. Cutting the operands, so
+that BLAS can multiply them exactly (Ozaki's scheme), takes 6 and 21 matrix products.
+
+The price is that an error is relative to the largest operands, not to the sum.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba import types
+
+from ridgesolve.kernels import error_free, simd
+from ridgesolve.kernels.dense import address as address_of
+from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.jit import compiled, writes
+from ridgesolve.kernels.simd import LANES, Address, Wire, traced
+
+if TYPE_CHECKING:
+    from ridgesolve.kernels.ball import Ball
+
+LEVEL_BITS = 45  # Each grid is this much finer than the last. The other 7 bits hold the carries...
+TERMS = 60  # ...of this many products, before a sum could leave its anchor's binade.
+UNITS = tuple(2.0 ** (-LEVEL_BITS * level) for level in (1, 2, 3))
+ANCHORS = tuple(1.5 * 2.0**52 * unit for unit in UNITS)
+# The error of one product, by the number of levels: half a unit of the last, and the roundings
+# on the way there, which come to less than a fiftieth of a unit.
+ERRORS = {2: 0.52 * UNITS[1], 3: 0.52 * UNITS[2]}
+TILE = 4  # Sums worked on together: enough to hide latency, and few enough to stay in registers.
+CACHED_TARGETS = 32  # Their words stay in the second-level cache while the matrix goes by.
+SMALLEST_EXPONENT = -1000  # Of a scale, so that its reciprocal is a float.
+
+
+def add_slices(sums: list[Wire], x: Wire, v: list[Wire]) -> list[Wire]:
+    """Add x * v to two or three anchored sums. v has one or two words; |x| and |v| are <= 1."""
+    first = x.fma(v[0], sums[0])
+    taken = sums[0] - first  # Minus the first slice, exactly.
+    rest = x.fma(v[0], taken)
+    if len(sums) == 2:
+        return [first, sums[1] + (x.fma(v[1], rest) if v[1:] else rest)]
+    # `rest` is rounded, so it only chooses the second slice. What that leaves is found exactly.
+    second = sums[1] + rest
+    product, error = error_free.two_product(x, v[0])
+    rest = ((product + taken) + (sums[1] - second)) + error
+    if v[1:]:
+        before, second = second, x.fma(v[1], second)
+        rest = rest + x.fma(v[1], before - second)
+    return [first, second, sums[2] + rest]
+
+
+def split_tile(tile: list[Wire]) -> list[list[Wire]]:
+    """A tile is a flat tuple of TILE sums, each with all its levels."""
+    levels = len(tile) // TILE
+    return [tile[start : start + levels] for start in range(0, len(tile), levels)]
+
+
+@traced(lambda like, levels: types.UniTuple(like, TILE * len(levels)))
+def open_tile(like: Wire, levels: list[Wire]) -> list[Wire]:
+    """Empty sums. `levels` gives only their number."""
+    return [like.constant(anchor) for anchor in ANCHORS[: len(levels)]] * TILE
+
+
+@traced(lambda tile, *others: tile)
+def add_outer(
+    tile: list[Wire], x: Wire, address: Address, down: Address, apart: Address, words: list[Wire]
+) -> list[Wire]:
+    """Add the vector x times each of TILE scalars. They lie `down`, and their words `apart`."""
+    added = []
+    for row, sums in enumerate(split_tile(tile)):
+        v = [address.step(down, row).step(apart, word).repeat(x) for word in range(len(words))]
+        added += add_slices(sums, x, v)
+    return added
+
+
+def add_sliced_product(out: Ball, matrix: Array, other: Ball) -> Ball:
+    """`out.add_product(matrix, other)`, for balls of two words and a dense matrix.
+
+    With the matrix's columns scaled to a largest entry of one, and `other` scaled inversely, each
+    term widens the radius by 2^-91 times the largest entries of its two rows. Zero rows add none.
+    """
+    rows, length = matrix.shape
+    packed = np.zeros((length, rows + -rows % LANES))
+    inner, inverse = _scales(np.maximum(matrix.max(axis=0), -matrix.min(axis=0)))
+    np.multiply(matrix.T, inverse[:, None], out=packed[:, :rows])
+    outer, inverse = _scales(np.maximum(packed.max(axis=0), -packed.min(axis=0)))
+    packed *= inverse
+    strips = np.ascontiguousarray(packed.reshape(length, -1, LANES).transpose(1, 0, 2))
+    _product_kernel()(out._store, strips, outer, inner, other._store)
+    return out
+
+
+def _scales(largest: Array) -> tuple[Array, Array]:
+    """Powers of two that are at least `largest` (zero for zero), and their reciprocals."""
+    exponents = np.maximum(np.frexp(largest)[1], SMALLEST_EXPONENT)
+    return np.ldexp(np.sign(largest), exponents), np.ldexp(1.0, -exponents)
+
+
+@traced(lambda *kinds: types.none)
+def _close_tile(
+    tile: list[Wire],
+    places: list[Address],
+    apart: Address,
+    scale: Wire,
+    sizes: Address,
+    doubt: Wire,
+) -> None:
+    """Add each sum, times `scale` and its own size, to the ball at its place."""
+    word = Address(sizes.builder, sizes.value.type(8))
+    for row, (sums, place) in enumerate(zip(split_tile(tile), places, strict=True)):
+        factor = scale * sizes.step(word, row).repeat(scale)
+        high, low, radius = (place.step(apart, part).read() for part in range(3))
+        v = [level - scale.constant(anchor) for level, anchor in zip(sums, ANCHORS, strict=False)]
+        *words, slack = error_free.add_product([high, low, scale.constant(0.0)], factor, v)
+        radius = doubt.fma(factor, slack.fma(scale.constant(simd.SLACK_TO_RADIUS), radius))
+        for part, value in enumerate([*error_free.renormalise(words), radius]):
+            place.step(apart, part).write(value)
+
+
+_two_sum = compiled(error_free.two_sum)
+
+
+@compiled
+def _load_target(held: Array, row: int, v: Array, t: int, inner: Array) -> float:
+    """held[:, row] = v[:, t] * inner / size, for a power of two `size` that makes it at most 1."""
+    high, low = held[0, row], held[1, row]
+    for j in range(len(inner)):
+        high[j], low[j] = _two_sum(v[0, t, j] * inner[j], v[1, t, j] * inner[j])
+    bits, largest = high.view(np.int64), 0
+    for j in range(len(inner)):  # As integers, so that the loop is vectorised.
+        largest = max(largest, bits[j] & 0x7FFF_FFFF_FFFF_FFFF)
+    size = 2.0 ** max((largest >> 52) - 1022, SMALLEST_EXPONENT)
+    for j in range(len(inner)):
+        high[j], low[j] = high[j] * (1 / size), low[j] * (1 / size)
+    return size if largest else 0.0
+
+
+def _add_product(out: Array, strips: Array, outer: Array, inner: Array, v: Array) -> None:
+    """out[:, t, i] += outer[i] * sum over j of strips[i // LANES, j, i % LANES] inner[j] v[t, j]."""
+    targets, length, two = out.shape[1], len(inner), (0.0, 0.0)
+    held, sizes = np.zeros((2, CACHED_TARGETS, length)), np.zeros(CACHED_TARGETS)
+    down, apart, error = held.strides[1], held.strides[0], _TWO_LEVEL_ERROR
+    for first in range(0, targets, CACHED_TARGETS):
+        count = min(CACHED_TARGETS, targets - first)
+        sizes[:] = 0.0  # Spare rows of a tile add zero to the last target.
+        for row in range(count):
+            sizes[row] = _load_target(held, row, v, first + row, inner)
+        for strip in range(len(strips)):
+            column = address_of(strips) + strip * strips.strides[0]
+            scale = simd.load(address_of(outer) + 8 * LANES * strip)
+            corner = address_of(out) + first * out.strides[1] + 8 * LANES * strip
+            for row in range(0, count, TILE):
+                factors, step, last = address_of(held) + row * down, out.strides[1], count - 1
+                places = (
+                    corner + step * row,
+                    corner + step * min(row + 1, last),
+                    corner + step * min(row + 2, last),
+                    corner + step * min(row + 3, last),
+                )
+                for start in range(0, length, TERMS):
+                    stop = min(start + TERMS, length)
+                    tile = open_tile(scale, two)
+                    for j in range(start, stop):
+                        x = simd.load(column + 8 * LANES * j)
+                        tile = add_outer(tile, x, factors + 8 * j, down, apart, two)
+                    doubt, own = simd.splat((stop - start) * error), address_of(sizes) + 8 * row
+                    _close_tile(tile, places, out.strides[0], scale, own, doubt)
+    keep_alive(held, sizes)
+
+
+_TWO_LEVEL_ERROR = ERRORS[2]
+
+
+def _keep_alive(*arrays: Array) -> None:
+    """Numba frees an array after its last use by name, even if its address is still in use."""
+
+
+keep_alive = compiled(_keep_alive)
+
+
+@cache
+def _product_kernel() -> Any:
+    return compiled(_add_product, (writes(3), writes(3), writes(1), writes(1), writes(3)))

@@ -1,0 +1,183 @@
+"""A stream's moments in the place of its rows, so that the ordinary solver can work on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ridgesolve.data.checks import Names
+from ridgesolve.data.design import EXACT_WORDS, Design
+from ridgesolve.data.problem import Problem
+from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling
+from ridgesolve.data.residuals import Pull
+from ridgesolve.data.rows import Rows
+from ridgesolve.data.summaries import Gram, Shift, Triangle
+from ridgesolve.errors import IllConditionedError
+from ridgesolve.kernels.ball import SAFETY, Ball
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, sum_rounding
+from ridgesolve.streaming.moments import NO_EXPONENT, Moments, exponents_above, in_words
+from ridgesolve.streaming.triangle import triangle_of
+
+# The entries are rounded only once, but this figure must also cover the factorisation.
+GRAM_ROUNDING = sum_rounding(64) * UNIT_ROUNDOFF
+OFF_CENTRE_SHARE = 0.25  # A column is shifted to its mean if that makes up this much of its square.
+LOST_SHARE = 1e-3  # A column whose square is less sure than this cannot even weigh an error.
+PLAIN_ROOT_PIVOT = 0.1  # With scaled pivots above this, a float64 root has nearly every digit.
+FEWEST_PULL_WORDS = 3  # Squared residuals are differences of squares, and decide on the rank.
+
+
+class SpentRows(Rows):
+    """Rows that cannot be read again. Their moments weigh as much as a tall matrix of this shape."""
+
+    def __init__(self, moments: Moments, names: Names = None):
+        q = moments.top.targets
+        self.shape, self.targets = (max(moments.rows, q), q - 1), moments.squares.length
+        self.names = names
+
+    def fold(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise AssertionError("the rows of a stream cannot be read again")
+
+    sample = whole = fold
+
+
+@dataclass(slots=True)
+class StreamProblem(Problem):
+    moments: Moments | None = None
+
+    def design(self) -> Design:
+        assert self.moments is not None
+        return StreamDesign(self.moments, self.fit_intercept, self.rows.names)
+
+
+@dataclass(slots=True)
+class PreciseGram(Gram):
+    """A Gram matrix that knows its further words, so that statistics do not lose cond² to it."""
+
+    precise: Ball | None = None
+
+    def root(self) -> Array:
+        root, q = Gram.root(self), len(self.top)
+        pivots = np.abs(root / nonzero(np.sqrt(self.squares[:q]))).max(axis=1)
+        if self.precise is None or (len(root) == q and pivots.min() >= PLAIN_ROOT_PIVOT):
+            return root
+        return triangle_of(self.precise, self.squares[:q]).root()
+
+
+class StreamDesign(Design):
+    """Every summary and residual, worked out from the moments, whose radii reach the error bound."""
+
+    def __init__(
+        self, moments: Moments, fit_intercept: bool, names: Names = None, may_rescale: bool = True
+    ):
+        self.rows = SpentRows(moments, names)
+        self.ones = int(fit_intercept)
+        self.size = self.ones + self.rows.shape[1]
+        self._given, q, first = moments, moments.top.targets, 1 - self.ones
+        moments = moments.shifted(_near_means(moments) if fit_intercept else 0 * moments.shift)
+        self.rescaling = _rescaling(moments) if may_rescale else None
+        self._given, self._moved = (self._in_own_units(each) for each in (self._given, moments))
+        self._top = self._moved.top[first:, first:]
+        self.shift = Shift(self._moved.shift[first:], self.ones)
+        diagonal = self._moved.diagonal()[:, first:]
+        self.squares = self.centred_squares = diagonal.value[0]
+        if fit_intercept:
+            sums = self._top.value[0]
+            self.means = sums / self.squares[0]
+            self.centred_squares = self.squares - self.means * sums
+            _trust_the_means(self._top, self.means)
+        if (diagonal.radius[0] > LOST_SHARE * self.squares)[: q - first].any():
+            raise IllConditionedError(
+                "the spread of a column is lost beside a few heavy rows, or near the smallest "
+                "float64; use less extreme weights or units, or solve_ridge on all the rows"
+            )
+        self._triangle = None
+
+    def gram(self, single: bool = False) -> Gram:
+        norms, radius = np.sqrt(np.maximum(self.squares, 0.0)), self._top.radius
+        share = (radius / norms / norms[: self.size, None]).max(initial=0.0, where=radius > 0)
+        precise = self._top[:, : self.size]
+        return PreciseGram(self._top.value, self.squares, GRAM_ROUNDING + share, precise)
+
+    def triangle(self) -> Triangle:
+        if self._triangle is None:
+            self._triangle = triangle_of(self._top, self.squares)
+        return self._triangle
+
+    def pull(self, x: Ball, targets: slice | Array | None) -> Pull:
+        q, k, words = self.size, x.targets, x.words
+        x = x.centre(max(words, FEWEST_PULL_WORDS))
+        rhs, squares = Ball.zeros(k, q, x.words), Ball.zeros(k, 1, x.words)
+        if targets is not None:
+            rhs = in_words(self._top[:, q:][:, targets].transposed(), x.words)
+            squares = in_words(self._moved.squares[:, targets].transposed(), x.words)
+        gradient, normal, minus = rhs.copy(), self._top.parts[:, :, :q], -x
+        for word in normal[: min(x.words, self._top.words)]:
+            gradient.add_product(word.T, minus)
+        doubt = np.abs(normal[min(x.words, self._top.words) :]).sum(axis=0)
+        gradient.radius[:] += SAFETY * np.abs(x.leading) @ doubt
+        squares.add(((rhs + gradient) * minus).total())
+        nothing = Ball.zeros(k, 1, words)
+        return Pull(in_words(gradient, words), nothing, squares.value[:, 0], np.zeros(k))
+
+    def variances(self, words: int) -> Ball:
+        moments, columns = self._given, slice(1, self._given.top.targets)
+        enough = max(words, moments.top.words)
+        sums, squares = in_words(moments.top[:1, :], enough), in_words(moments.diagonal(), enough)
+        means = sums[:, columns] / sums[:, :1]
+        return in_words(squares[:, columns] / sums[:, :1] - means * means, words)
+
+    def orthogonal_targets(self) -> Array:
+        q = self._given.top.targets
+        top = in_words((self._given if self.ones else self._moved).top, EXACT_WORDS)
+        cross = top[1:, q:]
+        if self.ones:
+            cross = cross * top[:1, :1] - top[1:, :1] * top[:1, q:]
+        return ~cross.parts.any(axis=(0, 1))
+
+    def regrouped(self, kept: Array, dependent: Array, targets: slice | Array) -> Design:
+        places = np.arange(self._given.top.targets, self._given.top.length)[targets]
+        moments = self._moved.selected(np.append(0, 1 + kept), np.append(places, 1 + dependent))
+        return StreamDesign(moments, bool(self.ones), may_rescale=False)
+
+    def _in_own_units(self, moments: Moments) -> Moments:
+        """The plain Gram matrix of the rescaled data."""
+        shift, exponents = moments.shift, moments.exponents
+        if self.rescaling:
+            x, y, weight = self.rescaling
+            powers = np.concatenate([[0], x, y])
+            shift, exponents = np.ldexp(shift, powers), exponents + powers + weight // 2
+        return moments._replace(shift=shift, exponents=exponents).scaled(0 * exponents)
+
+
+def _trust_the_means(top: Ball, means: Array) -> None:
+    """Move the radius of the ones column onto the other entries, as centring would.
+
+    The coefficients depend on the centred entries alone. Left in place, doubt about the intercept
+    would swamp the bound for coefficients that a huge lam has shrunk to nearly nothing.
+    """
+    radius, q = top.radius, top.targets
+    doubt = radius[0].copy()
+    sizes = np.abs(means) + doubt / top.leading[0, 0]
+    radius += SAFETY * (np.outer(sizes[:q], doubt + doubt[0] * sizes) + np.outer(doubt[:q], sizes))
+    radius[0] = radius[:, 0] = 0.0
+
+
+def _near_means(moments: Moments) -> Array:
+    sums, squares = moments.top[:1, :].value[0], moments.diagonal().value[0]
+    means = np.ldexp(sums / sums[0], moments.exponents - moments.exponents[0])
+    off_centre = sums * sums > OFF_CENTRE_SHARE * squares * sums[0]
+    off_centre[0] = False
+    return np.where(off_centre, moments.shift + means, moments.shift)
+
+
+def _rescaling(moments: Moments) -> Rescaling | None:
+    """Powers of two that bring each column to about one, if any lies outside the safe range."""
+    weight, q = int(moments.exponents[0]), moments.top.targets
+    sizes = np.maximum(moments.exponents, exponents_above(np.abs(moments.shift), weight))
+    sizes = np.where(sizes == NO_EXPONENT, weight, sizes)
+    if np.abs(sizes).max() <= SAFE_EXPONENT:
+        return None
+    powers = (weight - sizes).astype(np.intc)
+    return Rescaling(powers[1:q], powers[q:], -2 * weight)

@@ -52,9 +52,9 @@ class LinearModel:
         unexplained = np.divide(missed, spread, out=np.sign(missed), where=spread > 0)
         return float(np.mean(1 - unexplained**2))
 
-    def summary(self) -> str:
-        """A short report for people."""
-        return f"{self._report()}\n\n{self._coefficient_table()}"
+    def summary(self, everything: bool = False) -> str:
+        """A short report for people. With `everything`, no coefficient is left out."""
+        return f"{self._report()}\n\n{self._coefficient_table(everything)}"
 
     def to_frame(self) -> Any:
         """The intercept and coefficients as a pandas frame, one column for each target."""

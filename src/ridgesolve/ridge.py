@@ -14,6 +14,7 @@ from ridgesolve.model import model_fields
 from ridgesolve.progress import Progress
 from ridgesolve.solver import strategy
 from ridgesolve.solver.plans import METHODS
+from ridgesolve.solver.routes import Routes
 from ridgesolve.solver.textbook import solve_textbook
 
 DEFAULT_TOL = 1e-12
@@ -94,13 +95,14 @@ def solve_problem(
     refine: bool = True,
     tol: float = DEFAULT_TOL,
     keep_data: bool = False,
+    routes: Routes | None = None,
 ) -> RidgeFit:
     """`solve_ridge`, for entry points that have read the problem already."""
     check_method(method)
     checks.flags(refine=refine, keep_data=keep_data)
     lams, tol, passes = problem.lams(lam), check_tol(tol), problem.rows.passes
     if refine:
-        groups = strategy.solve(problem, lams, method, tol)
+        groups = strategy.solve(problem, lams, method, tol, routes)
     else:
         groups = solve_textbook(problem, lams, method)
     solutions = [group.solution for group in groups]

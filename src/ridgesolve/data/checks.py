@@ -44,6 +44,8 @@ def real_array(values: Any, name: str) -> Array:
         raise ValueError(f"{name} is not rectangular: its rows differ in length") from error
     kind = array.dtype.kind
     if kind in "fb":
+        if isinstance(values, list | tuple) and (np.abs(array) > LARGEST_EXACT_INTEGER).any():
+            _from_objects(np.array(values, object), name)  # NumPy has rounded any integers.
         return array
     if kind in "iu":
         if array.itemsize == 8 and array.size and array.ndim:

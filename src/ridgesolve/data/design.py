@@ -20,6 +20,7 @@ from ridgesolve.kernels.floats import SINGLE_ROUNDOFF, Array
 Summary = TypeVar("Summary", Gram, Triangle, Moments)
 
 FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 64, 512  # For a first guess at the means.
+MOST_SAMPLE_CELLS = 1 << 19
 # A shift is redone where less than this share of a shifted column's squared norm is variance.
 # The nearest float to the true mean gives at least a half.
 CENTRED_SHARE = 0.25
@@ -158,6 +159,7 @@ class Design:
         values = np.zeros(self.size + self.rows.targets)
         if self.ones:
             count = min(max(2 * self.size, FEWEST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
+            count = count if self.rows.sparse else min(count, MOST_SAMPLE_CELLS // self.size + 2)
             values[1:] = self.rows.peek(_rough_means, count)
         return Shift(values, self.ones)
 

@@ -133,7 +133,7 @@ def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
     q = p + shift.ones
     if n * width <= TINY_CELLS and n <= TINY_ROWS:
         return rows.fold(partial(_tiny_gram, shift), Gram.merge)
-    _require_room(q, width)
+    require_room(q, width)
     run = RUN_ROWS_PER_COLUMN * q
     if rows.sparse and rows.entries < SPARSE_DENSITY * n * p:
         gram = rows.fold(partial(_sparse_gram, shift, q), Gram.merge, n // 2)
@@ -151,7 +151,7 @@ def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
 def triangle_of(rows: Rows, shift: Shift) -> Triangle:
     (n, p), width = rows.shape, len(shift.values)
     q = p + shift.ones
-    _require_room(min(n, q) if rows.holdable else q, width)
+    require_room(min(n, q) if rows.holdable else q, width)
     if n < q and rows.holdable:
         loaded = shift.load(rows.dense(), order="F")
         (top,) = linalg.qr(loaded, overwrite_a=True, mode="r", check_finite=False)
@@ -165,7 +165,7 @@ def blas_rounding(rows: int, single: bool = False) -> float:
     return sum_rounding(terms) * (SINGLE_ROUNDOFF if single else UNIT_ROUNDOFF)
 
 
-def _require_room(height: int, width: int) -> None:
+def require_room(height: int, width: int) -> None:
     require_memory(8 * SUMMARY_COPIES * height * width, f"factoring a {height} x {width} matrix")
 
 

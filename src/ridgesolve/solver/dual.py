@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ridgesolve.backends.base import Backend, Factor, Form
-from ridgesolve.data.checks import require_memory
 from ridgesolve.data.problem import Problem
 from ridgesolve.data.rescaling import Rescaling, find_rescaling, looks_safe
 from ridgesolve.data.rows import Block, MemoryRows
-from ridgesolve.data.summaries import RUN_ROWS_PER_COLUMN, SUMMARY_COPIES, blas_rounding
+from ridgesolve.data.summaries import RUN_ROWS_PER_COLUMN, blas_rounding
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels import lapack
 from ridgesolve.kernels.ball import Ball
@@ -53,8 +52,6 @@ class WideData:
         self.problem = problem
         self.rescaling: Rescaling | None = None
         self._kernels: dict[bool, Kernel] = {}
-        n = problem.rows.shape[0]
-        require_memory(8 * SUMMARY_COPIES * n * n, f"factoring a {n} x {n} matrix")
         self._read(problem.rows.whole())
 
     def kernel(self, single: bool) -> Kernel:

@@ -154,8 +154,8 @@ def reported_units(
 ) -> Array:
     """Divisors, up to a constant, that turn the design's columns into those `cond` is of."""
     exponents: Any = np.zeros(columns) - penalty.excess / 2
-    if variances is None and rescaling:
-        exponents += rescaling.x
+    if rescaling:
+        exponents += rescaling.x * (True if variances is None else variances == 0)
     units = np.exp2(exponents - (exponents.max() + exponents.min()) / 2)
     return units if variances is None else units * nonzero(np.sqrt(variances))
 

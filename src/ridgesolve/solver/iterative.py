@@ -32,11 +32,12 @@ PROBE_REDUCTION = 1e-6
 PROBED_COND = 1e13  # Beyond it, the rounding of the products blurs the smallest eigenvalue.
 PROBED_SHARE = 1e-6  # A penalty below this share of A's diagonal is too slack a floor to use alone.
 EVEN_DIAGONAL = 16.0  # An estimated diagonal within this ratio would only blur eigenvalue clusters.
-# For cond, to 10%: a plain run goes this far below the share of one eigenvector. Failing that, it
-# takes enough steps for the largest eigenvalue, and inverse iteration finds the smallest, unless
-# the bounds on it are close already.
-SPECTRUM_REDUCTION, LARGEST_STEPS, INVERSE_STEPS, INVERSE_REDUCTION = 1e-2, 16, 6, 1e-2
+# For cond, to 10%: a plain run that reduces its residual this far has both ends of the spectrum.
+# Failing that, it takes enough steps for the largest eigenvalue, and inverse iteration finds the
+# smallest, unless the bounds on it are close already.
+SPECTRUM_REDUCTION, LARGEST_STEPS, INVERSE_STEPS, INVERSE_REDUCTION = 1e-7, 16, 5, 1e-3
 CLOSE_BOUNDS = 1.05
+NORM_MARGIN = 1.001  # The bound can be attained, so the rounding of its own norms must be covered.
 
 
 class IterativeFactor(Factor):
@@ -55,8 +56,9 @@ class IterativeFactor(Factor):
         variances = design.variances(2).value[0] if equations.standardize else None
         self._units = reported_units(design.rescaling, penalty, variances, len(self._diagonal))
         self._random = np.random.default_rng(0).standard_normal(len(self._diagonal))
-        depth = SPECTRUM_REDUCTION / len(self._random) ** 0.5
-        self._plain = Run(self._random * self._units, self._units**2, reduced_to(depth))
+        self._plain = Run(
+            self._random * self._units, self._units**2, reduced_to(SPECTRUM_REDUCTION)
+        )
         self._driver = Driver(self._multiply, most_products, passenger=self._plain)
         self._scaled_runs: list[Run] = []
         self._penalty_floor = penalty.diagonal[ones:] * isinstance(penalty, DiagonalPenalty)
@@ -80,7 +82,7 @@ class IterativeFactor(Factor):
             centred = centred - gradient[:, :1] * design.means[1 : design.size]
             slip = design.moments().rounding * design.squares[0] ** 0.5  # The means are rounded.
             energy += slip * np.abs(mean[:, 0]) * norms(self.norms * self.spread)
-        energy += norms(centred * self.spread[ones:])
+        energy += NORM_MARGIN * norms(centred * self.spread[ones:])
         wanted = (energy > 2 * SAFETY * self._enough(self._x[:, ones:])) & self._corrects
         wanted &= energy < self._energy_before / 2  # Otherwise the last run gained nothing.
         coef = np.zeros_like(centred)

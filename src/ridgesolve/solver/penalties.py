@@ -144,8 +144,9 @@ def _exponents(problem: Problem, design: Design) -> Array:
     exponents = np.zeros(design.size, np.intc)
     if design.rescaling:
         exponents += design.rescaling.weight // 2
-        if not problem.standardize:  # Otherwise the variances carry it.
-            exponents[design.ones :] += design.rescaling.x
+        # Where a variance multiplies the penalty, it carries the column's scale already.
+        carried = problem.standardize & (design.squares[design.ones : design.size] > 0)
+        exponents[design.ones :] += np.where(carried, 0, design.rescaling.x)
     return exponents
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ridgesolve.backends import BACKENDS
 from ridgesolve.data.operator import OperatorRows
 from ridgesolve.data.problem import Problem
+from ridgesolve.data.summaries import require_room
 from ridgesolve.kernels.floats import nonzero, norms
 from ridgesolve.solver.routes import Routes
 from ridgesolve.solver.solution import Solution
@@ -40,18 +41,19 @@ class Plan(NamedTuple):
     variant: str = ""
 
 
-def plans(problem: Problem, method: str, lam: float) -> Iterator[Plan]:
+def plans(problem: Problem, method: str, lam: float, fresh: bool) -> Iterator[Plan]:
+    """Unless `fresh`, a float64 summary exists, and no route that avoids making one is faster."""
     rows, p = problem.rows, problem.rows.shape[1]
     if method == "cg" or (method == "auto" and not can_factor(problem)):
         yield Plan(partial(Routes.iterative, most_products=most_products(problem)), "cg")
         return
-    if method == "auto" and rows.sparse and p >= ITERATIVE_COLUMNS:
+    if method == "auto" and fresh and rows.sparse and p >= ITERATIVE_COLUMNS:
         # Iterate for as long as factoring would take, so that neither choice costs much more.
         cost = rows.targets * OPERATIONS_PER_ENTRY * rows.entries + OPERATIONS_PER_PRODUCT
         factoring = p**3 + OPERATIONS_PER_ENTRY * rows.entries**2 / rows.shape[0]
         if factoring > FEWEST_PRODUCTS * cost:
             yield Plan(partial(Routes.iterative, most_products=int(factoring / cost)), "cg")
-    yield from _direct_plans(problem, method, lam)
+    yield from _direct_plans(problem, method, lam, fresh)
 
 
 def can_factor(problem: Problem) -> bool:
@@ -71,20 +73,21 @@ def is_reduced(problem: Problem) -> bool:
     return p > max(2 * n, REDUCED_COLUMNS) and diagonal and problem.rows.holdable
 
 
-def _direct_plans(problem: Problem, method: str, lam: float) -> Iterator[Plan]:
+def _direct_plans(problem: Problem, method: str, lam: float, fresh: bool) -> Iterator[Plan]:
     n, p = problem.rows.shape
+    require_room(min(n, p), min(n, p))
     fast, robust = ("cholesky", "qr") if method == "auto" else (method, method)
     normal = not BACKENDS[fast].triangular
     singular = not lam and p > n - problem.fit_intercept
     finds_rank = method == "auto" or BACKENDS[method].finds_rank
     if normal and _has_dual(problem, lam) and (finds_rank or not singular):
-        if _single_may_pay(problem, dual=True):
+        if fresh and _single_may_pay(problem, dual=True):
             yield Plan(partial(Routes.dual, method=fast, single=True), fast, " on XX' in float32")
         yield Plan(partial(Routes.dual, method=fast), fast, " on XX'")
     if not singular and is_reduced(problem):
         yield Plan(partial(Routes.reduced, method=robust), robust)
     elif not singular:
-        if normal and _single_may_pay(problem, dual=False):
+        if normal and fresh and _single_may_pay(problem, dual=False):
             yield Plan(partial(Routes.primal, method=fast, single=True), fast, " in float32")
         yield Plan(partial(Routes.primal, method=fast), fast)
         if robust != fast:
@@ -95,7 +98,7 @@ def _direct_plans(problem: Problem, method: str, lam: float) -> Iterator[Plan]:
 
 def _has_dual(problem: Problem, lam: float) -> bool:
     rows, (n, p) = problem.rows, problem.rows.shape
-    if p <= max(n, DUAL_COLUMNS) or problem.penalty is not None:
+    if n == 1 or p <= max(n, DUAL_COLUMNS) or problem.penalty is not None:
         return False
     if problem.standardize and not (problem.fit_intercept and lam):
         return False

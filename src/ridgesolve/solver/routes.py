@@ -35,10 +35,10 @@ SUSPECT_CONTRACTION = 1e-4  # A triangle that contracts faster than this is far 
 class Routes:
     """One problem, with the summaries that its routes and lams share."""
 
-    def __init__(self, problem: Problem, tol: float):
+    def __init__(self, problem: Problem, tol: float, design: Design | None = None):
         self.problem, self.tol = problem, tol
         self.iterated_spectrum = Spectrum(np.inf)  # As far as conjugate gradients saw it.
-        self._design: Design | None = None
+        self._design = design
         self._wide: WideData | None = None
         self._dependence: Dependence | None = None
 
@@ -47,6 +47,12 @@ class Routes:
         if self._design is None:
             self._design = self.problem.design()
         return self._design
+
+    @property
+    def wide(self) -> WideData:
+        if self._wide is None:
+            self._wide = WideData(self.problem)
+        return self._wide
 
     @property
     def dependence(self) -> Dependence:
@@ -82,8 +88,7 @@ class Routes:
         self, lam: float, targets: slice | Array, method: str, single: bool = False
     ) -> Solution:
         """Factor the n x n matrix XX' + lam I."""
-        self._wide = self._wide or WideData(self.problem)
-        equations = Dual(self._wide, self._wide.kernel(single), lam, targets)
+        equations = Dual(self.wide, self.wide.kernel(single), lam, targets)
         solution = equations.solve(BACKENDS[method], self.tol)
         solution.factored = f"XX' + lam I{', in float32' if single else ''}"
         if not lam:

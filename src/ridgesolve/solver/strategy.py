@@ -27,13 +27,19 @@ class Group(NamedTuple):
     solution: Solution
 
 
-def solve(problem: Problem, lams: Array, method: str, tol: float) -> list[Group]:
-    """Solve for each distinct lam. Passes that do not depend on lam are made once."""
+def solve(
+    problem: Problem, lams: Array, method: str, tol: float, routes: Routes | None = None
+) -> list[Group]:
+    """Solve for each distinct lam. Passes that do not depend on lam are made once.
+
+    `routes` brings the float64 summaries that earlier work on this problem has made.
+    """
     serial = min(problem.rows.shape) in SERIAL_BLAS_SIZES and problem.rows.holdable
     with np.errstate(all="ignore"), serial_blas if serial else nullcontext():
-        routes = Routes(problem, tol)
+        fresh, routes = routes is None, routes or Routes(problem, tol)
+        routes.tol = tol
         return [
-            Group(targets, lam, _first_success(routes, method, lam, targets))
+            Group(targets, lam, _first_success(routes, method, lam, targets, fresh))
             for targets, lam in group_targets(lams)
         ]
 
@@ -44,10 +50,12 @@ def group_targets(lams: Array) -> list[tuple[slice | Array, float]]:
     return [(np.flatnonzero(lams == lam), float(lam)) for lam in np.unique(lams)]
 
 
-def _first_success(routes: Routes, method: str, lam: float, targets: slice | Array) -> Solution:
+def _first_success(
+    routes: Routes, method: str, lam: float, targets: slice | Array, fresh: bool
+) -> Solution:
     attempts: list[Attempt] = []
     best = np.inf
-    for plan in plans(routes.problem, method, lam):
+    for plan in plans(routes.problem, method, lam, fresh):
         try:
             solution = plan.route(routes, lam, targets)
         except Breakdown as failure:

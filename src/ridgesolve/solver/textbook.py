@@ -23,7 +23,8 @@ from ridgesolve.solver.routes import Routes
 from ridgesolve.solver.solution import Solution, error_weights, relative_error
 from ridgesolve.solver.strategy import Group
 
-REFERENCE_TOL = 1e-14  # Close enough to the best plain error that the bound stays tight.
+REFERENCE_TOL = 1e-15  # As small as the best plain error, so that the bound stays tight.
+ONE_RUN_TOL = 1e-14  # About the most that conjugate gradients gain without a restart.
 
 
 class Plain(NamedTuple):
@@ -77,7 +78,7 @@ def solve_textbook(problem: Problem, lams: Array, method: str) -> list[Group]:
 
 def _one_run(problem: Problem, lams: Array) -> list[Group]:
     """Conjugate gradients without restarts. The true residual gives the bound."""
-    routes, groups = Routes(problem, REFERENCE_TOL), []
+    routes, groups = Routes(problem, ONE_RUN_TOL), []
     with np.errstate(all="ignore"):
         for targets, lam in strategy.group_targets(lams):
             try:

@@ -1,0 +1,152 @@
+"""One problem, with what all its lams share."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data import checks
+from ridgesolve.data.design import Design
+from ridgesolve.data.problem import Problem
+from ridgesolve.data.rescaling import Rescaling
+from ridgesolve.data.rows import Block
+from ridgesolve.fit import RidgeFit
+from ridgesolve.kernels.floats import Array, nonzero, norms
+from ridgesolve.ridge import DEFAULT_TOL, solve_problem
+from ridgesolve.selection.subsets import ChosenRows, numbers_of
+from ridgesolve.solver.routes import Routes
+
+DEFAULT_SELECTION_TOL = 1e-9
+SMALLEST_SELECTION_TOL = 1e-11  # The estimates for well-conditioned data lie a little below this.
+LARGEST_SELECTION_TOL = 1e-2  # They are of first order, and hold up to here.
+# Scores are exact to `tol` down to this share of y's own size. A smaller one, as of data without
+# noise, may be exactly zero, which no relative error can describe.
+SMALLEST_SCORE = 1e-12
+
+
+class Case:
+    """`tol` is the relative error that every result should meet."""
+
+    def __init__(self, problem: Problem, tol: float):
+        self.problem, self.tol = problem, tol
+        self.routes = Routes(problem, DEFAULT_TOL)
+        self.needs_triangle = False  # Whether the Gram matrix has proved too coarse.
+        n, p = problem.rows.shape
+        self.is_wide = p + problem.fit_intercept >= n and problem.rows.holdable
+
+    @property
+    def design(self) -> Design:
+        """The design, after the first summary has checked the data."""
+        design = self.routes.design
+        if not hasattr(design, "squares"):
+            design.moments() if self.is_wide else design.gram()
+        return design
+
+    def adopt(self, design: Design) -> None:
+        """Use this design, in place of one made from the rows."""
+        self.routes = Routes(self.problem, DEFAULT_TOL, design)
+
+    def solve(self, lam: Any, tol: float) -> RidgeFit:
+        """The solver's certified fit, from the summaries that are at hand."""
+        return solve_problem(self.problem, lam, tol=tol, routes=self.routes)
+
+    @property
+    def has_kernel(self) -> bool:
+        """Whether the solver's matrix XX' suits this problem."""
+        problem = self.problem
+        plain = problem.penalty is None and (problem.fit_intercept or not problem.standardize)
+        return self.is_wide and plain and problem.rows.in_memory
+
+    @property
+    def numbers(self) -> Array:
+        """The user's number for each row of positive weight."""
+        return self._numbers_and_weights[0]
+
+    @property
+    def weights(self) -> Array | None:
+        return self._numbers_and_weights[1]
+
+    @cached_property
+    def root_weight(self) -> float:
+        """The square root of the total weight."""
+        if not self.problem.rows.weighted:
+            return self.problem.rows.shape[0] ** 0.5
+        return float(norms(np.sqrt(self._numbers_and_weights[1])))
+
+    @cached_property
+    def y_sizes(self) -> Array:
+        """Each target's root mean square, about its mean with an intercept. Scores use this unit."""
+        if self.has_kernel:
+            wide = self.routes.wide
+            wide.kernel(single=False)
+            Y, rescaling = wide.Y, wide.rescaling
+            if self.problem.fit_intercept:
+                Y = Y - Y[:, [wide.weights.argmax()]]
+                Y -= np.average(Y, axis=1, weights=wide.weights, keepdims=True)
+            sizes = norms(Y * np.sqrt(wide.weights))
+        else:
+            design = self.design
+            sizes, rescaling = np.sqrt(design.centred_squares[design.size :]), design.rescaling
+        _, y, weight = rescaling or (0, 0, 0)
+        return nonzero(np.ldexp(sizes / np.ldexp(self.root_weight, weight // 2), -y))
+
+    @cached_property
+    def deviations(self) -> Array:
+        """The scale on which each coefficient is penalised, in the user's units."""
+        if not self.problem.standardize:
+            return np.ones(self.problem.rows.shape[1])
+        if self.has_kernel:
+            kernel, rescaling = self.routes.wide.kernel(single=False), self.routes.wide.rescaling
+            variances = 1 / kernel.inverse_d
+        else:
+            design = self.design
+            unseen, rescaling = design.squares[design.ones : design.size] == 0, design.rescaling
+            variances = np.where(unseen, 1.0, design.variances(2).value[0])
+        return np.ldexp(np.sqrt(variances), -rescaling.x if rescaling else 0)
+
+    def to_score(self, rescaling: Rescaling | None, y_sizes: Array) -> Array:
+        """What turns a norm of weighted, rescaled residuals into a root mean square in `y_sizes`."""
+        _, y, weight = rescaling or (0, 0, 0)
+        return 1 / (np.ldexp(self.root_weight, weight // 2) * np.ldexp(y_sizes, y))
+
+    def subset(self, places: Array, counts: Array | None = None, **changes: Any) -> Case:
+        """The same problem on the rows at these sorted places among those of positive weight."""
+        numbers, weights = self.numbers[places], self.weights
+        rows = ChosenRows(self.problem.rows, numbers, counts)
+        weights = None if weights is None else weights[places]
+        if counts is not None:
+            weights = counts * (1.0 if weights is None else weights)
+        part = Case(replace(self.problem, rows=rows, **changes), self.tol)
+        part.__dict__["_numbers_and_weights"] = numbers, weights
+        return part
+
+    @cached_property
+    def _numbers_and_weights(self) -> tuple[Array, Any]:
+        rows = self.problem.rows
+        if not rows.weighted:
+            return np.arange(rows.shape[0]), None
+        numbers, weights = zip(*rows.reduce(_listed, list.__add__), strict=True)
+        return np.concatenate(numbers), np.concatenate(weights)
+
+
+def check_selection_tol(tol: Any) -> float:
+    tol = checks.non_negative_number(tol, "tol")
+    if not SMALLEST_SELECTION_TOL <= tol <= LARGEST_SELECTION_TOL:
+        raise ValueError(
+            f"tol must lie between {SMALLEST_SELECTION_TOL:g} and {LARGEST_SELECTION_TOL:g}, not "
+            f"{tol:g}; for more digits at one lam, use solve_ridge"
+        )
+    return tol
+
+
+def score_errors(roots: Array, errors: Array) -> Array:
+    """The worst target's relative error in a mean square, from its root and that root's error."""
+    relative = errors / np.maximum(roots, SMALLEST_SCORE)
+    return np.where(np.isfinite(relative + roots), relative * (2 + relative), np.inf).max(axis=-1)
+
+
+def _listed(block: Block) -> list[tuple[Array, Array | None]]:
+    return [(numbers_of(block), block.weights)]

@@ -1,0 +1,249 @@
+"""`ridge_cv`: choose lam by cross-validation, and fit with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ridgesolve.data import checks
+from ridgesolve.data.problem import read_problem
+from ridgesolve.fit import RidgeFit
+from ridgesolve.kernels.floats import Array, norms
+from ridgesolve.plots import selection as plots
+from ridgesolve.progress import Progress
+from ridgesolve.ridge import DEFAULT_TOL
+from ridgesolve.selection import grid, rules
+from ridgesolve.selection.case import DEFAULT_SELECTION_TOL, Case, check_selection_tol
+from ridgesolve.selection.folds import Folds
+from ridgesolve.selection.leave_one_out import LeaveOneOut
+from ridgesolve.selection.path_result import accuracy_note
+from ridgesolve.selection.splits import read_splits, row_count
+from ridgesolve.selection.sweep import families, numerics
+from ridgesolve.tables import Table, Tabular
+
+RULES = ("min", "1se")
+SHOWN_TARGETS = 12
+
+
+class Scores(NamedTuple):
+    """A row for each lam. The last column of `roots` and `spreads` pools the targets."""
+
+    lams: Array
+    roots: Array  # Of the mean squared errors, in `Case.y_sizes`. NaN where they miss tol.
+    spreads: Array  # The standard error of each mean squared error, as a share of it.
+    errors: Array
+    details: Array  # Each fold's root or each row's residual, in y's units; then by target.
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RidgeCVResult(Tabular):
+    """The chosen lam, the fit with it, and the score of every lam. Target axes follow y's."""
+
+    lam: Any  # A float, or an array with `per_target`.
+    index: Any  # Its place in `lams`.
+    at_edge: (
+        Any  # Whether the lowest score is at an end of the grid, where a better may lie beyond.
+    )
+    fit: RidgeFit  # To all the rows, under `solve_ridge`'s promise.
+    lams: Array
+    mse: Array  # The weighted mean squared prediction error; with folds, the plain mean of theirs.
+    mse_stderr: Array  # Its standard error, over the folds or the rows.
+    error: Array  # The estimated relative rounding error of each lam's scores.
+    reliable: Array  # Whether that meets `tol`. If not, the scores are NaN and never selected.
+    fold_mse: Array | None  # By split and lam. None under leave-one-out.
+    splits: list[tuple[Array, Array]] | None  # The training and test rows of each split.
+    loo_residuals: Array | None  # By row and lam, with `keep_residuals`. NaN for a weight of zero.
+    rule: str
+    tol: float
+    _pooled_stderr: Array
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        return self.fit.predict(X, return_std)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return self.fit.score(X, y, sample_weight)
+
+    def plot(self, ax: Any = None) -> Any:
+        """The score against lam, averaged over targets, in a band of one standard error."""
+        picks = {} if np.ndim(self.index) else {self.rule: self.index}
+        curves = {self._scheme(): self._by_target(self.mse).mean(axis=1)}
+        return plots.plot_scores(self.lams, curves, picks, self._pooled_stderr, ax=ax)
+
+    def to_frame(self) -> Any:
+        """One row for each lam. Scores are averaged over targets."""
+        columns = self.lams, self._by_target(self.mse).mean(axis=1), self._pooled_stderr, self.error
+        rows = list(zip(*columns, strict=True))
+        return Table(["lam", "mse", "stderr", "error"], rows).to_frame()
+
+    def _by_target(self, values: Array) -> Array:
+        return values.reshape(len(self.lams), -1)
+
+    def _scheme(self) -> str:
+        return "leave-one-out" if self.splits is None else f"{len(self.splits)} split(s)"
+
+    def _table(self) -> Table:
+        mse, stderr = self._by_target(self.mse), self._by_target(self.mse_stderr)
+        if np.ndim(self.index):
+            names = self.fit.target_names or [f"y{target}" for target in range(len(self.index))]
+            rows = [
+                [names[target], self.lams[place], mse[place, target], stderr[place, target]]
+                for target, place in enumerate(self.index[:SHOWN_TARGETS])
+            ]
+        else:
+            rows = [["all", self.lam, mse[self.index].mean(), self._pooled_stderr[self.index]]]
+        notes = [accuracy_note(self.lams, self.error, self.tol)]
+        if (hidden := np.size(self.index) - len(rows)) > 0:
+            notes.insert(0, f"... and {hidden} more targets")
+        if np.any(self.at_edge):
+            which = f" for {np.sum(self.at_edge)} target(s)" * bool(np.ndim(self.index))
+            notes.append(
+                f"The best lam{which} is at the edge of the grid; a better may lie beyond."
+            )
+        title = (
+            f"Ridge cross-validation: {self._scheme()}, {len(self.lams)} lam(s) from "
+            f"{self.lams.min():g} to {self.lams.max():g}, rule {self.rule!r}"
+        )
+        return Table(["target", "lam", "mse", "stderr"], rows, title=title, note="\n".join(notes))
+
+
+def ridge_cv(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    per_target: bool = False,
+    rule: str = "min",
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    penalty: Any = None,
+    standardize: bool = False,
+    keep_residuals: bool = False,
+    tol: float = DEFAULT_SELECTION_TOL,
+    progress: Progress = None,
+) -> RidgeCVResult:
+    """Choose lam for `solve_ridge`'s problem by cross-validation, and fit all the rows with it.
+
+    Each score comes with an estimate of its relative error. Where that exceeds `tol` the score
+    is NaN, and its lam is never selected. Well-conditioned data cost one pass of n p² operations
+    for k-fold and two for leave-one-out, however many lams there are.
+
+    Parameters
+    ----------
+    X, y, fit_intercept, sample_weight, penalty, standardize, progress
+        As for `solve_ridge`. X may be of any kind but a LinearOperator.
+    lams : numbers >= 0, in any order, which is kept
+        None takes a grid that spans the spectrum, and extends it while the best score lies at
+        one of its ends.
+    cv : None, a number of contiguous folds, a scikit-learn splitter, or (train, test) index pairs
+        None is exact leave-one-out. Each split centres and standardises by its training rows.
+    groups : (n,) labels, for a splitter that uses them
+    per_target : bool
+        Choose a lam for each column of y.
+    rule : "min" or "1se"
+        The lowest score, or the largest lam whose score is within a standard error of that.
+    keep_residuals : bool
+        Keep each row's leave-one-out residual at each lam.
+    tol : float
+        The relative error asked of the scores, from 1e-11.
+
+    Raises
+    ------
+    IllConditionedError
+        If no lam has an accurate score, or the final fit cannot be certified.
+    ValueError, TypeError
+        On bad input.
+    """
+    checks.flags(per_target=per_target, keep_residuals=keep_residuals)
+    if not isinstance(rule, str) or rule not in RULES:
+        raise ValueError(f"unknown rule {rule!r}; the known ones are {RULES}")
+    if keep_residuals and cv is not None:
+        raise ValueError("keep_residuals needs leave-one-out, which is cv=None")
+    problem = read_problem(
+        X,
+        y,
+        fit_intercept=fit_intercept,
+        sample_weight=sample_weight,
+        penalty=penalty,
+        standardize=standardize,
+        progress=progress,
+    )
+    given = None if lams is None else grid.read_lams(lams)
+    case = Case(problem, check_selection_tol(tol))
+    splits = read_splits(cv, case, X, y, groups)
+    if splits and len(splits) == 1 and rule == "1se":
+        raise ValueError('rule="1se" needs a standard error, and so at least two splits')
+    columns = slice(-1) if per_target else slice(-1, None)
+    with numerics(problem):
+        evaluate = partial(_leave_one_out, case, keep_residuals, progress)
+        if splits:
+            evaluate = partial(_by_folds, case, Folds(case, splits), progress)
+        scores = grid.explore(case, given, evaluate, lambda found: found.roots[:, columns])
+        lams, roots, spreads = scores.lams, scores.roots[:, columns], scores.spreads[:, columns]
+        places = rules.lowest(lams, roots)
+        edge = rules.at_edge(lams, scores.errors <= case.tol, places)
+        if rule == "1se":
+            best = places, np.arange(len(places))
+            places = rules.largest_within(lams, roots, roots[best] * np.sqrt(1 + spreads[best]))
+        mse = np.square(scores.roots * np.append(case.y_sizes, case.y_sizes.max()))
+        stderr, details = mse * scores.spreads, scores.details.swapaxes(0, 1)
+        targets = 0 if problem.one_target else slice(problem.rows.targets)
+        fold_mse = np.square(details)[..., targets] if splits else None
+    each = per_target and not problem.one_target
+    lam = lams[places] if each else float(lams[places[0]])
+    residuals = None
+    if keep_residuals:
+        residuals = np.full((row_count(X), *details.shape[1:]), np.nan)
+        residuals[case.numbers] = details
+    return RidgeCVResult(
+        lam=lam,
+        index=places if each else int(places[0]),
+        at_edge=edge if each else bool(edge[0]),
+        fit=case.solve(lam, DEFAULT_TOL),
+        lams=lams,
+        mse=mse[:, targets],
+        mse_stderr=stderr[:, targets],
+        error=scores.errors,
+        reliable=scores.errors <= case.tol,
+        fold_mse=fold_mse,
+        splits=splits and [(case.numbers[a.listed()], case.numbers[b.listed()]) for a, b in splits],
+        loo_residuals=None if residuals is None else residuals[..., targets],
+        rule=rule,
+        tol=case.tol,
+        _pooled_stderr=stderr[:, -1],
+    )
+
+
+def _leave_one_out(case: Case, keep_rows: bool, progress: Progress, lams: Array) -> Scores:
+    left_out = LeaveOneOut(case, lams, keep_rows)
+    for index, family in families(case, lams, left_out.unsettled):
+        left_out.offer(index, family)
+    left_out.finish(progress)
+    roots, residuals = _with_pooled(case, left_out.roots), left_out.residuals.swapaxes(1, 2)
+    return _marked(
+        case, Scores(lams, roots, left_out.relative_stderr(), left_out.errors, residuals)
+    )
+
+
+def _by_folds(case: Case, folds: Folds, progress: Progress, lams: Array) -> Scores:
+    found, errors = folds.scores(lams, progress)
+    each, count = _with_pooled(case, found), len(found)
+    roots = norms(each.transpose(1, 2, 0)) / count**0.5
+    deviations = np.where(roots == 0, 0.0, np.square(each / roots) - 1)
+    spreads = np.sqrt(np.sum(deviations**2, axis=0) / (count * (count - 1)))
+    details = (found * case.y_sizes).swapaxes(0, 1)
+    return _marked(case, Scores(lams, roots, spreads, errors.max(axis=0), details))
+
+
+def _with_pooled(case: Case, roots: Array) -> Array:
+    return np.concatenate([roots, rules.pooled(roots, case.y_sizes)[..., None]], axis=-1)
+
+
+def _marked(case: Case, scores: Scores) -> Scores:
+    for values in (scores.roots, scores.spreads, scores.details):
+        values[scores.errors > case.tol] = np.nan
+    return scores

@@ -1,0 +1,132 @@
+"""The fits at a range of lams, as combinations of a few coefficient vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ridgesolve.data.rescaling import Rescaling
+from ridgesolve.data.rows import Block
+from ridgesolve.data.summaries import Shift
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import Array, nonzero, norms
+from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil
+from ridgesolve.solver.solution import error_weights
+
+PRECISE_WORDS = 3  # Shift, basis and residual can each cancel up to a word between them.
+SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
+
+
+class Whitening(NamedTuple):
+    """New columns Z `basis` and targets Y - Z `origin`', worked out in several words."""
+
+    basis: Array
+    origin: Array
+
+    def load(self, shift: Shift, block: Block) -> Array:
+        """The new columns and targets side by side, weighted, each entry correctly rounded."""
+        (q, size), ones = self.basis.shape, shift.ones
+        vectors = Ball.of(np.vstack([self.basis.T, -self.origin]), PRECISE_WORDS)
+        result = Ball.zeros(vectors.targets, len(block.Y), PRECISE_WORDS)
+        result.leading[size:] = block.Y.T
+        if ones:
+            offsets = Ball.zeros(vectors.targets, 1, PRECISE_WORDS)
+            offsets.leading[size:, 0] = -shift.values[q:]
+            result.add(offsets.add_product(np.r_[1.0, -shift.values[1:q]][None], vectors))
+        loaded = result.add_product(block.X, vectors[:, ones:]).value.T
+        return loaded if block.weights is None else loaded * np.sqrt(block.weights)[:, None]
+
+
+@dataclass
+class Frame:
+    """x = `origin` + `basis` @ coordinates, where x is [shifted intercept, coef] after rescaling.
+
+    With a whitening, that gives the coefficients of its columns instead. A frame holds no data.
+    """
+
+    rescaling: Rescaling | None
+    shift: Shift
+    basis: Array
+    column_norms: Array  # Of X, as in the measure of error.
+    excess: Array | int = 0
+    origin: Array | None = None
+    whitening: Whitening | None = None
+    blur: Array | None = None  # The error of each entry of x, for a dual solution of norm one.
+
+    def load(self, block: Block) -> Array:
+        """The weighted columns that `basis` applies to, and then the targets."""
+        block = self.rescaling.block(block) if self.rescaling else block
+        return self.whitening.load(self.shift, block) if self.whitening else self.shift.load(block)
+
+    def split(self, loaded: Array) -> tuple[Array, Array]:
+        """What each basis vector predicts, and what is left to predict, as rows."""
+        columns, targets = loaded.T[: len(self.basis)], loaded.T[len(self.basis) :]
+        if self.origin is not None:
+            targets = targets - self.origin @ columns
+        return self.basis.T @ columns, targets
+
+
+class Dual(NamedTuple):
+    """Weighted residuals are t * `ridge` * a, for the dual solution a = `rows` @ coordinates."""
+
+    rows: Array
+    ridge: float
+    blur: float  # The error of an entry of `rows`, relative to its column.
+
+
+@dataclass
+class Family:
+    """A pencil, and the way back from its coordinates to coefficients and residuals."""
+
+    pencil: Pencil
+    rescaling: Rescaling | None
+    make_frame: Callable[[], Frame]  # A wide problem's is costly, and leave-one-out needs none.
+    dual: Dual | None = None
+    unique: bool = True  # False where only the fitted values are right, and not the coefficients.
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.make_frame()
+
+    def stray(self, column_weights: Array) -> Array | float:
+        """The weighted norm of the error that the frame's own rounding puts into x."""
+        if self.dual is None or self.frame.blur is None:
+            return 0.0
+        squares = np.einsum("ij,ij->j", self.dual.rows, self.dual.rows)
+        return norms(self.frame.blur * column_weights) * self.pencil.size(squares)
+
+    def coefficients(self) -> tuple[Array, Array, Array]:
+        """Coefficients by lam, target and column; intercepts; and each lam's relative error."""
+        frame, pencil = self.frame, self.pencil
+        basis, origin, ones = frame.basis, frame.origin, frame.shift.ones
+        if frame.whitening:
+            basis, origin = frame.whitening.basis @ basis, frame.whitening.origin
+        x = np.empty((len(pencil.ratios), len(pencil.projections), len(basis)))
+        for chosen, part in pencil.combine(basis.T):
+            x[chosen] = part if origin is None else part + origin
+        x_powers, y_powers, _ = self.rescaling or (0, np.zeros(x.shape[1], np.intc), 0)
+        weights = np.zeros((2, len(basis)))
+        weights[:, ones:] = error_weights(frame.column_norms, x_powers, frame.excess)
+        errors = np.max([self._relative_error(basis, x, row) for row in weights], axis=(0, 2))
+        coef, shift = x[..., ones:], frame.shift.values
+        intercept = np.zeros(x.shape[:2])
+        if ones:
+            intercept += shift[len(basis) :] - coef @ shift[1 : len(basis)] + x[..., 0]
+        if self.rescaling or np.any(frame.excess):
+            rescaled, coef = coef, np.ldexp(coef, x_powers - frame.excess - y_powers[:, None])
+            intercept = np.ldexp(intercept, -y_powers)
+            lost = np.isinf(coef) | ((np.abs(coef) < SMALLEST_NORMAL) & (rescaled != 0))
+            errors[lost.any(axis=(1, 2))] = np.inf
+        return coef, intercept, np.where(self.unique & (errors >= 0), errors, np.inf)
+
+    def _relative_error(self, basis: Array, x: Array, weights: Array) -> Array:
+        lengths = norms(basis.T * weights)
+        longest = nonzero(lengths.max())
+        error = longest * self.pencil.error((lengths / longest) ** 2) + self.stray(weights)
+        if self.frame.whitening:
+            error += STEP_ROUNDING * norms(self.frame.whitening.origin * weights)
+        return np.where(error == 0, 0.0, error / norms(x * weights)) + STEP_ROUNDING

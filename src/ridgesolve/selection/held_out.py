@@ -1,0 +1,174 @@
+"""How well the fits to some rows predict others."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ridgesolve.data.residuals import residuals
+from ridgesolve.data.rows import Block
+from ridgesolve.data.summaries import Gram
+from ridgesolve.errors import IllConditionedError
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms
+from ridgesolve.ridge import SMALLEST_TOL
+from ridgesolve.selection.case import Case, score_errors
+from ridgesolve.selection.family import PRECISE_WORDS, Family, Frame
+from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil
+from ridgesolve.selection.sweep import Best, families
+
+DIRECT_SOLUTIONS = 2  # Times the basis size. Up to here partial fractions would save nothing.
+
+
+class Sums(NamedTuple):
+    """Over the held-out rows, with weights."""
+
+    squares: Array  # Of the residuals, for each lam and target.
+    totals: Array  # Of the residuals themselves. For one row, that is its residual.
+    basis_squares: Array  # Of what each basis vector predicts.
+    column_squares: Array  # Of the frame's columns and targets.
+
+    def merge(self, other: Sums) -> Sums:
+        return Sums(*map(np.add, self, other))
+
+
+def held_out(
+    train: Case, test: Case, lams: Array, y_sizes: Array, test_gram: Gram | None = None
+) -> Best:
+    """The root mean square of the residuals on `test`, its error, and their sum, in `y_sizes`.
+
+    `test_gram` spares a pass, and must have the shift and rescaling of the training design.
+    """
+    k = (len(y_sizes),)
+    best = Best(len(lams), roots=k, doubts=k, totals=k)
+
+    def offer(index: Array, factor: Array, squares: Array, doubts: Array, totals: Array) -> None:
+        roots, doubts = factor * np.sqrt(squares), factor * doubts
+        errors = score_errors(roots, doubts)
+        best.offer(index, errors, roots=roots, doubts=doubts, totals=factor * totals)
+
+    for index, family in families(train, lams, lambda: best.errors > train.tol):
+        if not family.unique:
+            continue
+        factor, frame = test.to_score(family.rescaling, y_sizes), family.frame
+        if test_gram is not None and family.dual is None and frame.whitening is None:
+            sums, doubts = _from_gram(family.pencil, test_gram)
+            offer(index, factor, sums.squares, doubts + _doubts(family, sums), sums.totals)
+            if (best.errors[index] <= train.tol).all():
+                continue
+        sums = test.problem.rows.reduce(partial(_from_rows, family.pencil, frame), Sums.merge)
+        offer(index, factor, sums.squares, _doubts(family, sums), sums.totals)
+    for place in np.flatnonzero(best.errors > train.tol):
+        try:
+            roots, doubts, totals = _from_solver(train, test, float(lams[place]), y_sizes)
+        except IllConditionedError:
+            continue
+        offer(place[None], np.ones(k), roots[None] ** 2, doubts[None], totals[None])
+    return best
+
+
+def _from_rows(pencil: Pencil, frame: Frame, block: Block) -> Sums:
+    return reduce(Sums.merge, (_dense_sums(pencil, frame, part) for part in block.dense_parts()))
+
+
+def _dense_sums(pencil: Pencil, frame: Frame, block: Block) -> Sums:
+    loaded = frame.load(block)
+    features, targets = frame.split(loaded)
+    squares, totals = np.empty((2, *pencil.drive.shape))
+    for chosen, fitted in pencil.combine(features):
+        left = np.subtract(targets, fitted, out=fitted)
+        squares[chosen], totals[chosen] = np.vecdot(left, left), left.sum(axis=2)
+    column_squares = np.einsum("ij,ij->j", loaded, loaded)
+    return Sums(squares, totals, np.vecdot(features, features), column_squares)
+
+
+def _doubts(family: Family, sums: Sums) -> Array:
+    """The error in the norm of the residuals: from the fit, and from evaluating it."""
+    pencil, frame = family.pencil, family.frame
+    columns, targets = np.split(np.sqrt(sums.column_squares), [len(frame.basis)])
+    terms = targets + pencil.size(columns**2 @ frame.basis**2)
+    if frame.origin is not None:
+        terms += norms(frame.origin * columns)
+    return pencil.error(sums.basis_squares) + family.stray(columns) + STEP_ROUNDING * terms
+
+
+def _from_gram(pencil: Pencil, gram: Gram) -> tuple[Sums, Array]:
+    """Expand ||y - Zx||² without the rows. Also returns what cancellation costs its root."""
+    basis, q = pencil.basis, len(pencil.basis)
+    inner, y_squares = basis.T @ (gram.top[:, :q] @ basis), gram.squares[q:]
+    linear = pencil.gains @ (gram.top[:, q:].T @ basis * pencil.projections).T
+    quadratic, lost = _quadratic_forms(pencil, inner)
+    squares = y_squares - 2 * linear + quadratic
+    terms = np.sqrt(y_squares) + pencil.size(gram.squares[:q] @ basis**2)
+    lost = lost + (gram.rounding + STEP_ROUNDING) * terms**2
+    doubts = np.where(lost == 0, 0.0, lost / np.sqrt(squares))
+    basis_squares = np.abs(inner.diagonal()) + gram.rounding * (gram.squares[:q] @ basis**2)
+    return Sums(squares, np.full_like(squares, np.nan), basis_squares, gram.squares), doubts
+
+
+def _quadratic_forms(pencil: Pencil, matrix: Array) -> tuple[Array, Array | float]:
+    """a' matrix a for every solution a, and the rounding that the method adds.
+
+    With gains f and penalty shares s, f_i f_j = (s_i f_i - s_j f_j) / (s_i - s_j). So one matrix
+    product serves all lams, where the direct way needs one for each.
+    """
+    gains, shares, projections = pencil.gains, pencil.penalty_shares, pencil.projections
+    if pencil.drive.size <= DIRECT_SOLUTIONS * len(matrix):
+        coordinates = pencil.coordinates()
+        images = coordinates.reshape(-1, len(matrix)) @ matrix
+        return np.vecdot(coordinates, images.reshape(coordinates.shape)), 0.0
+    gaps = shares[:, None] - shares
+    np.fill_diagonal(gaps, np.inf)
+    divided = np.where(matrix == 0, 0.0, matrix / gaps)
+    forms = (gains**2 * matrix.diagonal()) @ (projections**2).T
+    forms += (2 * shares * gains) @ (projections * (projections @ divided.T)).T
+    terms = pencil.size((shares * norms(divided)) ** 2) * np.abs(projections).max(axis=1)
+    return forms, 2 * STEP_ROUNDING * terms
+
+
+def _from_solver(train: Case, test: Case, lam: float, y_sizes: Array) -> tuple[Array, ...]:
+    """Refit to every digit. What remains is the rounding of the coefficients to float64."""
+    fit = train.solve(lam, SMALLEST_TOL)
+    coef = fit.coef.reshape(len(fit.coef), -1).T
+    # The fit's own intercept is rounded, and would not cancel a large column's mean.
+    mean, centre = Ball.zeros(len(coef), 1, PRECISE_WORDS), np.zeros(coef.shape[1])
+    if train.problem.fit_intercept:
+        total, weight, centre = train.problem.rows.reduce(
+            partial(_mean_residuals, coef, train.root_weight), _add_means
+        )
+        mean = total / weight
+    parts = test.problem.rows.reduce(
+        partial(_precise_residuals, coef, mean, centre, test.root_weight), list.__add__
+    )
+    sizes, terms, totals = (np.array(part).T for part in zip(*parts, strict=True))
+    roots = norms(sizes)
+    doubts = (fit.error_bound + UNIT_ROUNDOFF) * norms(terms) + STEP_ROUNDING * roots
+    return roots / y_sizes, doubts / y_sizes, totals.sum(axis=1) / y_sizes
+
+
+def _mean_residuals(coef: Array, root_weight: float, block: Block) -> tuple[Ball, Ball, Array]:
+    weights = np.ones(len(block.Y)) if block.weights is None else block.weights
+    exact = np.ldexp(weights, -2 * np.frexp(root_weight)[1])[None]
+    left = residuals(block, Ball.of(coef, PRECISE_WORDS), None, slice(None))
+    shares = (np.sqrt(weights) / root_weight) ** 2
+    return (left * exact).total(), Ball.of(exact, PRECISE_WORDS).total(), block.transposed @ shares
+
+
+def _add_means(
+    first: tuple[Ball, Ball, Array], second: tuple[Ball, Ball, Array]
+) -> tuple[Ball, Ball, Array]:
+    return first[0].add(second[0]), first[1].add(second[1]), first[2] + second[2]
+
+
+def _precise_residuals(
+    coef: Array, mean: Ball, centre: Array, root_weight: float, block: Block
+) -> list[tuple[Array, Array, Array]]:
+    found = []
+    for part in block.dense_parts():
+        roots = (1.0 if part.weights is None else np.sqrt(part.weights)) / root_weight
+        left = residuals(part, Ball.of(coef, PRECISE_WORDS), mean, slice(None)).value * roots
+        terms = np.abs(coef) @ norms((part.X - centre).T * roots)
+        found.append((norms(left), terms, left.sum(axis=1)))
+    return found

@@ -1,0 +1,139 @@
+"""Exact leave-one-out and GCV over a grid: by formula where that is accurate, else by refits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data.checks import require_memory
+from ridgesolve.kernels.floats import Array
+from ridgesolve.progress import Meter, Progress
+from ridgesolve.selection.case import Case, score_errors
+from ridgesolve.selection.family import Family
+from ridgesolve.selection.held_out import held_out
+from ridgesolve.selection.leverage import Tally, leave_out, pooling
+from ridgesolve.selection.sweep import Best
+
+# Refits stop at about a minute's work. A lam that needs more is marked unreliable instead.
+MOST_REFIT_WORK = 1e12
+REFIT_OVERHEAD = 2e8  # Python's part in one refit, in the same unit: a multiplication and addition.
+
+
+class LeaveOneOut:
+    """Offer it families for as long as lams are `unsettled`, and then call `finish`.
+
+    Roots are of mean squares, in units of `case.y_sizes`.
+    """
+
+    def __init__(self, case: Case, lams: Array, keep_rows: bool = False):
+        (n, _), k, count = case.problem.rows.shape, case.problem.rows.targets, len(lams)
+        self._case, self._lams, self._keep_rows = case, lams, keep_rows
+        if keep_rows:
+            require_memory(24 * count * k * n, "keeping every leave-one-out residual")
+        self.gcv = Best(count, roots=(k,), residual_roots=(k,), df=())
+        # Until `finish`, each hard row adds one to a lam's error, so the fewest hard rows win.
+        self._best = Best(count, moments=(3, k + 1), doubts=(k,), rows=(k, n * keep_rows))
+        self._hard: dict[int, Array] = {}
+
+    @property
+    def errors(self) -> Array:
+        return self._best.errors
+
+    @property
+    def roots(self) -> Array:
+        return np.sqrt(self._best.values["moments"][:, 0, :-1])
+
+    @property
+    def residuals(self) -> Array:
+        """By lam, target and row of positive weight, in the user's units."""
+        return self._best.values["rows"] * self._case.y_sizes[:, None]
+
+    def unsettled(self) -> Array:
+        return self.errors > self._case.tol
+
+    def relative_stderr(self) -> Array:
+        """The standard error of each score over the score: for each target, and then pooled."""
+        case, (scores, squares, weighted) = self._case, self._best.values["moments"].swapaxes(0, 1)
+        n = case.problem.rows.shape[0]
+        overlap = 1 / n
+        if case.weights is not None:
+            overlap = float(np.sum((np.sqrt(case.weights) / case.root_weight) ** 4))
+        variance = np.maximum(squares - 2 * scores * weighted + scores**2 * overlap, 0.0)
+        return np.where(scores == 0, 0.0, np.sqrt(variance * n / (n - 1)) / scores)
+
+    def offer(self, index: Array, family: Family) -> None:
+        case = self._case
+        tally, doubts, residual_roots, roots, gcv_doubts, df = leave_out(
+            case, family, self._keep_rows
+        )
+        errors = score_errors(roots, gcv_doubts)
+        self.gcv.offer(index, errors, roots=roots, residual_roots=residual_roots, df=df)
+        errors = score_errors(np.sqrt(tally.moments[:, 0, :-1]), doubts)
+        numbers, hard = np.empty(0, int), np.empty((len(index), 0), bool)
+        if tally.hard:
+            numbers, hard = (
+                np.concatenate(part, axis=-1) for part in zip(*tally.hard, strict=True)
+            )
+            errors = errors + hard.sum(axis=1)
+        if tally.hard or self._hard:
+            for at in np.flatnonzero(errors < self.errors[index]):
+                self._hard[index[at]] = np.searchsorted(case.numbers, numbers[hard[at]])
+        rows = {"rows": np.concatenate([r for _, r in tally.rows], axis=2)} if tally.rows else {}
+        self._best.offer(index, errors, moments=tally.moments, doubts=doubts, **rows)
+
+    def finish(self, progress: Progress) -> None:
+        """Refit without each hard row, and without every row where no formula was accurate."""
+        if not self.unsettled().any():
+            return
+        n, p = self._case.problem.rows.shape
+        if n == 1:
+            return
+        affordable = MOST_REFIT_WORK / (n * p * min(n, p) + REFIT_OVERHEAD)
+        affordable = self._refit(self._hard, affordable, progress)
+        hopeless = np.flatnonzero(self.unsettled())
+        if len(hopeless) and n <= affordable:
+            for values in self._best.values.values():
+                values[hopeless] = 0.0
+            self._refit(dict.fromkeys(hopeless.tolist(), np.arange(n)), affordable, progress)
+
+    def _refit(self, hard: dict[int, Array], affordable: float, progress: Progress) -> float:
+        """Complete the sums of these lams with these rows. Returns how many refits are left."""
+        case, values = self._case, self._best.values
+        needs: dict[int, list[int]] = defaultdict(list)
+        for place, rows in sorted(hard.items(), key=lambda item: len(item[1])):
+            if len(needs.keys() | rows.tolist()) > affordable:
+                values["moments"][place], self.errors[place] = np.nan, np.inf
+                continue
+            for row in rows.tolist():
+                needs[row].append(place)
+        tally, everyone = Tally(values["moments"]), np.arange(case.problem.rows.shape[0])
+        with Meter(progress, "refitting without single rows", len(needs)) as meter:
+            for row, places in needs.items():
+                train = case.subset(np.delete(everyone, row), **self._fixed_penalty())
+                test = case.subset(everyone[row : row + 1])
+                found = held_out(train, test, self._lams[places], case.y_sizes).values
+                root = np.array([test.root_weight / case.root_weight])
+                tally.add(places, root * found["totals"][..., None], root**2, pooling(case.y_sizes))
+                values["doubts"][places] = np.hypot(
+                    values["doubts"][places], root * found["doubts"]
+                )
+                if self._keep_rows:
+                    values["rows"][places, :, row] = found["totals"]
+                meter.advance()
+        done = [place for place, rows in hard.items() if len(rows)]
+        self.errors[done] = score_errors(self.roots[done], values["doubts"][done])
+        return affordable - len(needs)
+
+    def _fixed_penalty(self) -> dict[str, Any]:
+        """Leave-one-out keeps the scales of all the rows, so refits must not standardise anew."""
+        penalty, deviations = self._case.problem.penalty, self._case.deviations
+        if not self._case.problem.standardize:
+            return {}
+        if penalty is not None and penalty.ndim == 2:
+            return {"standardize": False, "penalty": penalty * deviations}
+        return {
+            "standardize": False,
+            "penalty": deviations**2 * (1 if penalty is None else penalty),
+        }

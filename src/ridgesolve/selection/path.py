@@ -1,0 +1,140 @@
+"""`ridge_path`: the fits at many lams, with the scores that choose between them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data.checks import require_memory
+from ridgesolve.data.problem import read_problem
+from ridgesolve.errors import IllConditionedError
+from ridgesolve.kernels.floats import Array, norms
+from ridgesolve.progress import Meter, Progress
+from ridgesolve.ridge import DEFAULT_TOL
+from ridgesolve.selection import grid
+from ridgesolve.selection.case import DEFAULT_SELECTION_TOL, Case, check_selection_tol
+from ridgesolve.selection.conditions import Conditions
+from ridgesolve.selection.leave_one_out import LeaveOneOut
+from ridgesolve.selection.path_result import Points, RidgePath
+from ridgesolve.selection.rules import pooled
+from ridgesolve.selection.sweep import Best, families, numerics
+
+
+def ridge_path(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    *,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    penalty: Any = None,
+    standardize: bool = False,
+    tol: float = DEFAULT_SELECTION_TOL,
+    progress: Progress = None,
+) -> RidgePath:
+    """Solve `solve_ridge`'s problem at each lam, with exact leave-one-out and GCV scores.
+
+    Each lam's coefficients and scores come with an estimate of their relative error. Where that
+    exceeds `tol` the lam is marked, and no rule selects it. Well-conditioned data cost two passes
+    of n p² operations and one factorisation for every eight decades of lam.
+
+    Parameters
+    ----------
+    X, y, fit_intercept, sample_weight, penalty, standardize, progress
+        As for `solve_ridge`. X may be of any kind but a LinearOperator.
+    lams : numbers >= 0, in any order, which is kept
+        None takes a grid that spans the spectrum, and extends it while the best
+        leave-one-out or GCV score lies at one of its ends.
+    tol : float
+        The relative error asked for, from 1e-11.
+
+    Raises
+    ------
+    IllConditionedError
+        If no lam has accurate coefficients.
+    ValueError, TypeError
+        On bad input.
+    """
+    problem = read_problem(
+        X,
+        y,
+        fit_intercept=fit_intercept,
+        sample_weight=sample_weight,
+        penalty=penalty,
+        standardize=standardize,
+        progress=progress,
+    )
+    given = None if lams is None else grid.read_lams(lams)
+    case = Case(problem, check_selection_tol(tol))
+    with numerics(problem):
+        points = grid.explore(
+            case, given, lambda lams: _points(case, lams, progress), lambda p: _scores(case, p)
+        )
+        conditions = Conditions(case, float(points.lams.min()))
+    return RidgePath(points, case, conditions)
+
+
+def _scores(case: Case, points: Points) -> Array:
+    """The scores whose best lams an automatic grid should reach."""
+    each = [
+        np.where(errors[:, None] <= case.tol, roots, np.nan)
+        for roots, errors in ((points.loo, points.loo_error), (points.gcv, points.gcv_error))
+    ]
+    return np.column_stack([*each, *(pooled(roots, case.y_sizes) for roots in each)])
+
+
+def _points(case: Case, lams: Array, progress: Progress) -> Points:
+    p, k = case.problem.rows.shape[1], case.problem.rows.targets
+    require_memory(32 * len(lams) * k * p, f"a path of {len(lams)} x {p} x {k} coefficients")
+    fits, left_out = Best(len(lams), coefs=(k, p), intercepts=(k,)), LeaveOneOut(case, lams)
+
+    def unscored() -> Array:
+        return left_out.unsettled() | (left_out.gcv.errors > case.tol)
+
+    for index, family in families(case, lams, lambda: unscored() | (fits.errors > case.tol)):
+        if (fits.errors[index] > case.tol).any():
+            coefs, intercepts, errors = family.coefficients()
+            fits.offer(index, errors, coefs=coefs, intercepts=intercepts)
+        if unscored()[index].any():
+            left_out.offer(index, family)
+    _solve_the_rest(case, lams, fits, progress)
+    left_out.finish(progress)
+    coefs, gcv = fits.values["coefs"], left_out.gcv
+    return Points(
+        lams,
+        coefs,
+        fits.values["intercepts"],
+        gcv.values["df"],
+        left_out.roots,
+        gcv.values["roots"],
+        gcv.values["residual_roots"],
+        _penalty_norms(case, coefs),
+        fits.errors,
+        left_out.errors,
+        gcv.errors,
+    )
+
+
+def _solve_the_rest(case: Case, lams: Array, fits: Best, progress: Progress) -> None:
+    waiting, refusal = np.flatnonzero(fits.errors > case.tol), None
+    with Meter(progress, "solving single lams", len(waiting)) as meter:
+        for place in waiting:
+            try:
+                fit = case.solve(float(lams[place]), DEFAULT_TOL)
+            except IllConditionedError as error:
+                refusal = error
+            else:
+                coefs = fit.coef.reshape(len(fit.coef), -1).T[None]
+                intercepts, errors = np.reshape(fit.intercept, (1, -1)), np.array([fit.error_bound])
+                fits.offer(place[None], errors, coefs=coefs, intercepts=intercepts)
+            meter.advance()
+    if refusal and (fits.errors > case.tol).all():
+        raise refusal
+
+
+def _penalty_norms(case: Case, coefs: Array) -> Array:
+    penalty, scaled = case.problem.penalty, coefs * case.deviations
+    if penalty is None or penalty.ndim == 1:
+        return norms(scaled if penalty is None else scaled * np.sqrt(penalty))
+    return norms((penalty @ scaled.reshape(-1, coefs.shape[2]).T).T).reshape(coefs.shape[:2])

@@ -1,0 +1,106 @@
+"""Solve (G + tP) x = b for many t from one factorisation, and estimate what rounding does to it.
+
+With G + P = R'R and R⁻ᵀPR⁻¹ = V diag(s) V', the basis B = R⁻¹V turns G + tP into the diagonal
+matrix 1 - s + ts. Unlike an eigendecomposition of G, this does not depend on the scale of the
+columns, and P may be singular. It loses a factor max(t, 1/t), so t must stay near 1.
+
+In that basis, rounding perturbs entry (i, j) by about noise[i] * noise[j]. Coordinate j of a
+solution is then off by about gain[j] * noise[j] * drive, where `drive` depends on the solution and
+b alone. Every error estimate in this package adds up those terms as independent ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from ridgesolve.backends.normal import cholesky_upper
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+
+STEP_ROUNDING = 8 * UNIT_ROUNDOFF  # What a factorisation or product adds to an entry, with room.
+FIRST_ORDER_LIMIT = 0.01  # The estimates are of first order, and say nothing of larger errors.
+CHUNK_CELLS = 1 << 19  # Results for several lams at once are held to this size, to stay in cache.
+
+
+class Pencil:
+    """Arrays have one row for each t or target, and one column for each basis vector.
+
+    `rounding` is the error of an entry of G or P, relative to its two diagonal entries.
+    """
+
+    projections: Array  # B'b, for each target.
+    drive: Array  # For each t and target.
+
+    def __init__(self, G: Array, P: Array, ratios: Array, rounding: float):
+        whole = G + P
+        if not np.isfinite(whole.trace()):
+            raise Breakdown("the matrix overflows")
+        squares, penalties = whole.diagonal().copy(), P.diagonal()
+        inverse = dtrtri(cholesky_upper(whole), overwrite_c=True)[0]
+        is_diagonal = np.count_nonzero(P) == np.count_nonzero(penalties)
+        pulled = inverse.T * penalties if is_diagonal else inverse.T @ P
+        try:
+            shares, vectors = np.linalg.eigh(pulled @ inverse)
+        except np.linalg.LinAlgError as error:
+            raise Breakdown("the matrix is singular once rounded") from error
+        self.ratios, self.rounding = ratios, rounding + STEP_ROUNDING
+        self.basis = inverse @ vectors
+        self.penalty_shares = shares = np.minimum(np.maximum(shares, 0.0), 1.0)
+        t = ratios[:, None]
+        self.gains = 1 / ((1 - shares) + t * shares)
+        self.scale = np.sqrt(squares)
+        spread = self.basis * self.basis
+        self.noise_squares = self.rounding * (
+            squares @ spread + t * (penalties @ spread)
+        ) + STEP_ROUNDING * (1 + t * shares[-1])
+        self.drift: Array | None = None
+        if not self.trusted.any():
+            raise Breakdown("rounding swamps the smallest eigenvalues")
+
+    def load(self, rhs: Array, y_norms: Array, drift: Array | None = None) -> None:
+        """Take b = rhs - t * drift, whose entries err by `rounding` * `scale` * `y_norms`."""
+        self.projections = rhs @ self.basis
+        self.drift = None if drift is None else drift @ self.basis
+        self.drive = self.size(self.noise_squares) + self.rounding**0.5 * y_norms
+
+    @property
+    def trusted(self) -> Array:
+        """The values of t at which the error estimates hold."""
+        return np.vecdot(self.gains, self.noise_squares) < FIRST_ORDER_LIMIT
+
+    @property
+    def data_squares(self) -> Array:
+        """The diagonal of B'GB, raised by its own rounding."""
+        return 1 - self.penalty_shares + self.noise_squares
+
+    def coordinates(self, chosen: slice = slice(None)) -> Array:
+        """The solutions in the basis, by t, target and basis vector."""
+        projections = self.projections
+        if self.drift is not None:
+            projections = projections - self.ratios[chosen, None, None] * self.drift
+        return self.gains[chosen, None, :] * projections
+
+    def combine(self, vectors: Array) -> Iterator[tuple[slice, Array]]:
+        """The solutions times `vectors`, which has a row for each basis vector, some t at a time."""
+        targets, (size, length) = len(self.projections), vectors.shape
+        step = max(CHUNK_CELLS // (targets * max(size, length)), 1)
+        for start in range(0, len(self.ratios), step):
+            chosen = slice(start, start + step)
+            product = self.coordinates(chosen).reshape(-1, size) @ vectors
+            yield chosen, product.reshape(-1, targets, length)
+
+    def size(self, squares: Array) -> Array:
+        """The norm of each solution, if the basis vectors are orthogonal with these squared norms."""
+        weights = squares * self.gains**2
+        total = weights @ (self.projections**2).T
+        if self.drift is not None:
+            total += self.ratios[:, None] ** 2 * (weights @ (self.drift**2).T)
+        return np.sqrt(total)
+
+    def error(self, squares: Array) -> Array:
+        """The norm of each solution's error, if the basis vectors have these squared norms."""
+        reach = np.sqrt(np.vecdot(squares * self.gains**2, self.noise_squares))
+        return np.where(self.trusted[:, None], reach[:, None] * self.drive, np.inf)

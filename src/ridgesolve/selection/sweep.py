@@ -1,0 +1,97 @@
+"""Cover a grid of lams with families, the cheapest first, until every lam is settled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ridgesolve.data.problem import Problem
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.threads import serial_blas
+from ridgesolve.selection.case import Case
+from ridgesolve.selection.family import Family
+from ridgesolve.selection.tall import from_gram, from_whitened
+from ridgesolve.selection.wide import from_kernel, from_rotated
+from ridgesolve.solver.strategy import SERIAL_BLAS_SIZES
+
+Builder = Callable[[Case, float, Array], Family]
+
+# A family loses half of the decades that it spans. Broad ones serve ordinary grids from a single
+# factorisation, and narrow ones take up what those leave.
+BROAD_DECADES, NARROW_DECADES = 8.01, 3.01
+
+
+class Best:
+    """For each lam, the most accurate values offered so far, and their relative error."""
+
+    def __init__(self, count: int, **shapes: tuple[int, ...]):
+        self.errors = np.full(count, np.inf)
+        self.values = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
+
+    def offer(self, index: Array, errors: Array, **values: Array) -> None:
+        better = errors < self.errors[index]
+        if not better.all():
+            index, errors = index[better], errors[better]
+            values = {name: value[better] for name, value in values.items()}
+        self.errors[index] = errors
+        for name, value in values.items():
+            self.values[name][index] = value
+
+
+def builders(case: Case) -> tuple[Builder, ...]:
+    """The ways to a family, the cheapest first. Each raises Breakdown where it does not apply."""
+    if case.is_wide:
+        return from_kernel, from_rotated, from_gram, from_whitened
+    return from_gram, from_rotated, from_whitened
+
+
+def families(
+    case: Case, lams: Array, unsettled: Callable[[], Array]
+) -> Iterator[tuple[Array, Family]]:
+    """Yield places in `lams` with their family, for as long as `unsettled` marks any."""
+    for build in builders(case):
+        tried = set()
+        for decades in (BROAD_DECADES, NARROW_DECADES):
+            waiting = unsettled().nonzero()[0]
+            if not len(waiting):
+                return
+            for index in _windows(lams, waiting, decades):
+                own = lams[index]
+                centre = float(own[0] ** 0.5 * own[-1] ** 0.5)
+                if centre in tried:
+                    continue
+                tried.add(centre)
+                try:
+                    family = build(case, centre, own / centre if centre else np.ones(len(own)))
+                except Breakdown:
+                    continue
+                yield index, family
+
+
+@contextmanager
+def numerics(problem: Problem) -> Iterator[Any]:
+    """The setting for all of this package's work: NaN is checked for, and never warned of."""
+    serial = min(problem.rows.shape) in SERIAL_BLAS_SIZES and problem.rows.holdable
+    with np.errstate(all="ignore"), serial_blas if serial else nullcontext():
+        yield
+
+
+def _windows(lams: Array, waiting: Array, decades: float) -> Iterator[Array]:
+    """Split the waiting lams evenly into ascending runs of at most this span. Zero stands alone."""
+    waiting = waiting[lams[waiting].argsort()]
+    zeros = len(waiting) - np.count_nonzero(lams[waiting])
+    if zeros:
+        yield waiting[:zeros]
+    if zeros < len(waiting):
+        waiting = waiting[zeros:]
+        logs = np.log10(lams[waiting])
+        count = int((logs[-1] - logs[0]) // decades) + 1
+        if count == 1:
+            yield waiting
+        else:
+            edges = np.searchsorted(logs, np.linspace(logs[0], logs[-1], count + 1)[1:-1])
+            yield from (run for run in np.split(waiting, edges) if len(run))

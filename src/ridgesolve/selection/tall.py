@@ -1,0 +1,107 @@
+"""Families from the p x p normal equations: as they stand, or after a precise change of basis."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg.lapack import dtrtri
+
+from ridgesolve.data.rows import Block
+from ridgesolve.data.summaries import Shift, blas_rounding
+from ridgesolve.errors import Breakdown, IllConditionedError
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import Array, nonzero, norms
+from ridgesolve.ridge import DEFAULT_TOL
+from ridgesolve.selection.case import Case
+from ridgesolve.selection.family import PRECISE_WORDS, Family, Frame, Whitening
+from ridgesolve.selection.pencil import Pencil
+from ridgesolve.solver.minimum_norm import BLURRED
+from ridgesolve.solver.penalties import Penalty, penalty_of
+from ridgesolve.solver.plans import is_reduced
+from ridgesolve.solver.primal import penalised
+
+
+def from_gram(case: Case, lam: float, ratios: Array) -> Family:
+    """One pass for all lams. The error grows with the square of the scaled condition number."""
+    if is_reduced(case.problem):
+        raise Breakdown("X is too wide")
+    design = case.routes.design
+    gram, q = design.gram(), design.size
+    penalty, matrix = penalty_of(case.problem, design, lam), np.zeros((q, q))
+    penalty.add_to(matrix)
+    pencil = Pencil(gram.top[:, :q], matrix, ratios, gram.rounding + penalty.rounding)
+    pencil.load(gram.top[:, q:].T, np.sqrt(gram.squares[q:]))
+    return Family(pencil, design.rescaling, partial(_frame, case, penalty, pencil, None))
+
+
+def from_whitened(case: Case, lam: float, ratios: Array) -> Family:
+    """Change to a basis in which the problem at `lam` is nearly the identity, without rounding.
+
+    QR supplies the basis and a first solution. Neither need be accurate: the new problem is
+    exactly equivalent, and so well conditioned that its Gram matrix loses nothing.
+    """
+    if lam and is_reduced(case.problem):
+        raise Breakdown("X is too wide")
+    design, case.needs_triangle = case.design, True
+    triangle, penalty = design.triangle(), penalty_of(case.problem, design, lam)
+    if lam:
+        kept = np.arange(design.size)
+        upper, rhs, _ = penalised(triangle, design.size, penalty, slice(None))
+    else:
+        kept = _independent_columns(case)
+        rotation, upper = linalg.qr(triangle.top[:, kept], mode="economic", check_finite=False)
+        rhs = triangle.top[:, design.size :].T @ rotation
+    size = len(kept)
+    inverse, singular = dtrtri(upper) if size else (upper, True)
+    if singular:
+        raise Breakdown("the columns are dependent")
+    basis = np.zeros((design.size, size))
+    basis[kept] = inverse
+    whitening = Whitening(basis, rhs @ basis.T)
+    top, y_squares = design.rows.reduce(partial(_whitened_gram, design.shift, whitening), _add)
+    vectors = Ball.of(np.vstack([basis.T, whitening.origin]), PRECISE_WORDS)
+    pulls = penalty.pull(vectors)[0].product(basis.T).value
+    pencil = Pencil(top[:, :size], pulls[:size], ratios, blas_rounding(design.rows.shape[0]))
+    pencil.load(top[:, size:].T, np.sqrt(y_squares), pulls[size:])
+    frame = partial(_frame, case, penalty, pencil, whitening)
+    return Family(pencil, design.rescaling, frame, unique=size == design.size)
+
+
+def _frame(case: Case, penalty: Penalty, pencil: Pencil, whitening: Whitening | None) -> Frame:
+    design = case.design
+    column_norms = np.sqrt(np.maximum(design.centred_squares[design.ones : design.size], 0.0))
+    return Frame(
+        design.rescaling, design.shift, pencil.basis, column_norms, penalty.excess, None, whitening
+    )
+
+
+def _independent_columns(case: Case) -> Array:
+    """Columns of the design that span it. Where the rank is in doubt, the solver decides."""
+    design, dependence = case.design, case.routes.dependence
+    rank, ones = dependence.rank(), design.ones
+    if rank != dependence.rank(BLURRED):
+        try:
+            rank = case.solve(0.0, DEFAULT_TOL).rank
+        except IllConditionedError as error:
+            raise Breakdown("the rank is unclear") from error
+    if rank in (0, design.size - ones):
+        return np.arange(ones + rank)
+    centred = design.triangle().root()[ones:, ones:]
+    unit = centred / nonzero(norms(centred.T))
+    order = linalg.qr(unit, mode="r", pivoting=True, check_finite=False)[1]
+    return np.r_[:ones, ones + np.sort(order[:rank])]
+
+
+def _whitened_gram(shift: Shift, whitening: Whitening, block: Block) -> tuple[Array, Array]:
+    size = whitening.basis.shape[1]
+    total = np.zeros((size, size + block.Y.shape[1])), np.zeros(block.Y.shape[1])
+    for part in block.dense_parts():
+        loaded = whitening.load(shift, part)
+        total = _add(total, (loaded[:, :size].T @ loaded, norms(loaded.T[size:]) ** 2))
+    return total
+
+
+def _add(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    return first[0] + second[0], first[1] + second[1]

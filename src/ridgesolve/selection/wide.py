@@ -1,0 +1,148 @@
+"""Families from the n x n dual equations (XX' + lam I) a = y, with a orthogonal to free columns.
+
+Here leave-one-out errors are a_i / (XX' + lam I)⁻¹_ii, in which nothing cancels as leverage
+approaches one.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg
+
+from ridgesolve.data.checks import require_memory
+from ridgesolve.data.rows import Block
+from ridgesolve.data.summaries import SUMMARY_COPIES, Shift, blas_rounding
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.floats import Array, nonzero, norms
+from ridgesolve.selection.case import Case
+from ridgesolve.selection.family import Dual, Family, Frame
+from ridgesolve.selection.pencil import FIRST_ORDER_LIMIT, STEP_ROUNDING, Pencil
+from ridgesolve.solver.dual import WideData
+from ridgesolve.solver.penalties import UNCAPPED_LAM, penalty_of
+
+TALLEST_ASPECT = 2  # With more rows for each column than this, few of them have high leverage.
+
+
+def from_kernel(case: Case, lam: float, ratios: Array) -> Family:
+    """From the solver's XX'. A few huge columns swamp the rest, and the estimates then say so."""
+    problem = case.problem
+    if not case.has_kernel or (problem.standardize and not lam):
+        raise Breakdown("the penalty does not suit XX'")
+    wide = case.routes.wide
+    kernel, rescaling, weights = wide.kernel(single=False), wide.rescaling, wide.weights
+    if rescaling:
+        lam = np.ldexp(lam, rescaling.weight + (0 if problem.standardize else 2 * rescaling.x[0]))
+    if lam > UNCAPPED_LAM or len(weights) == problem.fit_intercept:
+        raise Breakdown("the data have no say in the fit")
+    G, P, rhs = kernel.matrix, np.diag(lam / weights), wide.Y
+    if problem.fit_intercept:  # The heaviest row's entry of a is minus the sum of the others.
+        anchor = int(weights.argmax())
+        G, P = (_differences(_differences(matrix, anchor).T, anchor) for matrix in (G, P))
+        rhs = _differences(rhs, anchor)
+    pencil = Pencil(G, P, ratios, kernel.rounding)
+    pencil.load(rhs, norms(rhs / pencil.scale))
+    rows = pencil.basis
+    if problem.fit_intercept:
+        rows = np.insert(rows, anchor, -rows.sum(axis=0), axis=0)
+    dual = Dual(rows / np.sqrt(weights)[:, None], float(lam), 0.0)
+    return Family(pencil, rescaling, lambda: _kernel_frame(wide, rows), dual)
+
+
+def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
+    """Rotate the rows so that free and large columns are confined to the first few.
+
+    XX' is then graded, which Cholesky's factor does not mind, and each column is disturbed only
+    in proportion to its own norm.
+    """
+    problem, (n, p) = case.problem, case.problem.rows.shape
+    diagonal = problem.penalty is None or problem.penalty.ndim == 1 or not lam
+    if not diagonal or not problem.rows.holdable or n > TALLEST_ASPECT * (p + 1):
+        raise Breakdown("the problem has no small dual")
+    require_memory(8 * SUMMARY_COPIES * n * (n + p), f"rotating a {n} x {p} matrix")
+    design = case.design
+    ones, q, rescaling = design.ones, design.size, design.rescaling
+    penalty = penalty_of(problem, design, lam)
+    root = np.sqrt(penalty.diagonal)
+    if not lam:  # The shortest solution is the limit of a plain penalty.
+        root[ones:] = np.exp2(rescaling.x - rescaling.x.max()) if rescaling else 1.0
+    free, bound = np.flatnonzero(root == 0), np.flatnonzero(root)
+    if len(free) >= n or not len(bound):
+        raise Breakdown("the penalty has no say in the fit")
+    loaded = design.shift.load(design.rows.dense())
+    A, Y, sizes = loaded[:, bound] / root[bound], loaded[:, q:].T, np.sqrt(design.squares[:q])
+    fit_free, complement, free_cond = _project_out(loaded[:, free], sizes[free])
+    lengths = sizes[bound] / root[bound]
+    rotation, T = _rotate(A, complement, lengths)
+
+    pencil = Pencil(T @ T.T, np.eye(len(T)) * (lam > 0), ratios, blas_rounding(p))
+    basis, origin = np.zeros((q, len(T))), np.zeros((len(Y), q))
+    spread, leak = T.T @ pencil.basis, fit_free @ A
+    basis[bound], basis[free] = spread / root[bound, None], -leak @ spread
+    origin[:, free] = Y @ fit_free.T
+    # The rotation's error acts on each basis vector as a change in X, and on y as one in X coef.
+    row_norms, images = norms(pencil.basis.T), norms(basis.T * sizes)
+    pencil.noise_squares += STEP_ROUNDING * (row_norms * images + free_cond)
+    rhs = Y @ rotation
+    pencil.load(rhs, norms(rhs / pencil.scale))
+    moved = norms(Y) + norms(origin * sizes) + pencil.size(images**2)
+    reach = (row_norms / np.sqrt(pencil.noise_squares)).max(axis=1, keepdims=True)
+    pencil.drive += STEP_ROUNDING * reach * moved
+
+    blur = np.zeros(q)
+    blur[bound], blur[free] = lengths / root[bound], norms(leak * lengths)
+    column_norms = np.sqrt(np.maximum(design.centred_squares[ones:q], 0.0))
+    frame = Frame(rescaling, design.shift, basis, column_norms, penalty.excess, origin)
+    frame.blur = STEP_ROUNDING * free_cond * blur
+    dual = Dual(rotation @ pencil.basis, float(lam > 0), STEP_ROUNDING * free_cond)
+    return Family(pencil, rescaling, lambda: frame, dual)
+
+
+def _differences(matrix: Array, anchor: int) -> Array:
+    """Each other column, less the anchor's."""
+    return np.delete(matrix, anchor, axis=1) - matrix[:, [anchor]]
+
+
+def _kernel_frame(wide: WideData, rows: Array) -> Frame:
+    kernel, ones = wide.kernel(single=False), int(wide.problem.fit_intercept)
+    shares = wide.weights / wide.weights.sum()
+
+    def spread(block: Block) -> list[tuple[Array, Array, Array]]:
+        centred = block.X - kernel.means[block.numbers, None]
+        return [(centred @ rows, centred @ shares, norms(centred))]
+
+    parts = zip(*wide.columns.reduce(spread, list.__add__), strict=True)
+    basis, left, lengths = map(np.concatenate, parts)
+    basis *= kernel.inverse_d[:, None]
+    # `Family.stray` measures the dual solution with weights, which must not hide any of it.
+    blur = STEP_ROUNDING * wide.weights.max() ** 0.5 * lengths * kernel.inverse_d
+    shift, origin = np.zeros(ones + len(basis) + len(wide.Y)), None
+    if ones:  # The intercept takes up what rounding left of each mean.
+        y_shift = wide.Y[:, wide.weights.argmax()]
+        shift[1:] = np.r_[kernel.means, y_shift]
+        basis, blur = np.vstack([-left @ basis, basis]), np.r_[0.0, blur]
+        origin = np.zeros((len(wide.Y), len(basis)))
+        origin[:, 0] = (wide.Y - y_shift[:, None]) @ shares
+    column_norms = np.sqrt(kernel.squares)
+    return Frame(wide.rescaling, Shift(shift, ones), basis, column_norms, 0, origin, None, blur)
+
+
+def _project_out(columns: Array, sizes: Array) -> tuple[Array, Array, float]:
+    """The pseudoinverse of these columns, a basis of what they miss, and their scaled cond."""
+    n, count = columns.shape
+    if not count:
+        return np.empty((0, n)), np.eye(n), 1.0
+    left, values, right = np.linalg.svd(columns / nonzero(sizes))
+    if not STEP_ROUNDING * values[0] < FIRST_ORDER_LIMIT * values[-1]:
+        raise Breakdown("the unpenalised columns are dependent")
+    inverse = (right.T / values / sizes[:, None]) @ left[:, :count].T
+    return inverse, left[:, count:], float(values[0] / values[-1])
+
+
+def _rotate(A: Array, complement: Array, lengths: Array) -> tuple[Array, Array]:
+    """Q, with the span of `complement`, and Q'A, whose largest columns form an exact triangle."""
+    largest = np.argsort(-lengths, kind="stable")[: complement.shape[1]]
+    turn, upper, order = linalg.qr(complement.T @ A[:, largest], pivoting=True, check_finite=False)
+    rotation = complement @ turn
+    rotated = rotation.T @ A
+    rotated[:, largest[order]] = upper
+    return rotation, rotated

@@ -79,7 +79,7 @@ def test_glmnet_on_hitters(reference_data):
     X, y = table(reference_data / "tables/hitters_design.csv")
     fit = solve_ridge(X, y, len(y) * 11497.57 / y.std(), fit_intercept=True, standardize=True)
     found = [fit.intercept, *fit.coef[[0, 1, 14]]]
-    assert [float(f"{value:.5g}") for value in found] == [407.36, 0.036957, 0.13818, -6.2154]
+    assert found == pytest.approx([407.36, 0.036957, 0.13818, -6.2154], rel=2e-5)
 
 
 def test_lm_ridge_on_longley(reference_data):

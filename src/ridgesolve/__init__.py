@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ridgesolve import estimators as estimators
     from ridgesolve import problems as problems
     from ridgesolve.descent import L1 as L1
     from ridgesolve.descent import L2 as L2

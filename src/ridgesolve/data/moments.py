@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from ridgesolve.data.rows import Block, Rows
 from ridgesolve.data.summaries import Shift
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, sum_rounding
+
+PRODUCT_RUNS = 4  # Each run of a sparse product fills and merges a vector of length p.
 
 
 class Moments(NamedTuple):
@@ -30,15 +33,28 @@ def moments_of(rows: Rows, shift: Shift) -> Moments:
 
 def normal_product(rows: Rows, means: Array, vectors: Array) -> Array:
     """(X - means)' W (X - means) times each row of `vectors`."""
-    offsets = np.einsum("ij,j->i", vectors, means)
-    pulled = rows.reduce(partial(_normal_product, np.ascontiguousarray(vectors.T), offsets), _add)
-    return pulled[:-1].T - pulled[-1][:, None] * means
+    if not rows.sparse:
+        return _centred(
+            rows.reduce(partial(_dense_product, vectors.T, vectors @ means), _add), means
+        )
+    products = []
+    for start in range(0, len(vectors), 2):
+        pair = vectors[start : start + 2]
+        visit = partial(_sparse_product, np.stack(list(pair), axis=1), pair @ means)
+        products.append(_centred(rows.fold(visit, _add, rows.shape[0] // PRODUCT_RUNS), means))
+    return products[0] if len(products) == 1 else np.vstack(products)
 
 
 def centred_rhs(rows: Rows, means: Array, y_means: Array, targets: slice | Array) -> Array:
     """(X - means)' W (Y - y_means), with a row for each target."""
-    pulled = rows.reduce(partial(_rhs, y_means, targets), _add)
-    return pulled[:-1].T - pulled[-1][:, None] * means
+    return _centred(rows.reduce(partial(_rhs, y_means, targets), _add), means)
+
+
+def _centred(pulled: Array, means: Array) -> Array:
+    """(X - means)'u in rows, from X'u with sum(u) below it."""
+    product = np.multiply(-pulled[-1][:, None], means)
+    product += pulled[:-1].T
+    return product
 
 
 def _add(first: Array, second: Array) -> Array:
@@ -79,19 +95,22 @@ def _absent_weight(block: Block, column: int) -> float:
     return float(block.weights[absent].sum())
 
 
-def _normal_product(vectors: Array, offsets: Array, block: Block) -> Array:
-    if not block.is_sparse:
-        return _pulled(block, block.X @ vectors - offsets)
-    from ridgesolve.kernels.sparse import add_normal_product
+def _dense_product(vectors: Array, offsets: Array, block: Block) -> Array:
+    return _pulled(block, block.X @ vectors - offsets)
 
-    outs = []
-    for start in range(0, len(offsets), 2):
-        pair = np.ascontiguousarray(vectors[:, start : start + 2])
-        out, lanes = np.zeros((len(pair) + 1, pair.shape[1])), (0.0,) * pair.shape[1]
-        own = offsets[start : start + 2]
-        add_normal_product(out, block.csr, block.weights_or_none, pair, own, lanes)
-        outs.append(out)
-    return outs[0] if len(outs) == 1 else np.hstack(outs)
+
+def _sparse_product(pair: Array, offsets: Array, blocks: Iterator[Block]) -> Array:
+    from ridgesolve.kernels.sparse import add_normal_product, sort_rows
+
+    out, lanes = np.zeros((len(pair) + 1, pair.shape[1])), (0.0,) * pair.shape[1]
+    for block in blocks:
+        if not hasattr(block.X, "by_length"):  # The block is our own view, made for this solve.
+            data, columns, starts = block.csr
+            narrow = np.uint16 if block.X.shape[1] <= 1 << 16 else columns.dtype
+            csr = (np.empty_like(data), np.empty(len(columns), narrow), np.empty_like(starts))
+            block.X.by_length = csr, sort_rows(csr, block.csr, block.weights_or_none)
+        add_normal_product(out, *block.X.by_length, pair, offsets, lanes)
+    return out
 
 
 def _rhs(y_means: Array, targets: slice | Array, block: Block) -> Array:

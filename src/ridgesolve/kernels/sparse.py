@@ -5,14 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from ridgesolve.kernels import simd
-from ridgesolve.kernels.dense import address
+from ridgesolve.kernels.dense import PREFETCH_BYTES, address
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.jit import compiled
 
 Csr = tuple[Array, Array, Array]  # data, indices, indptr
 
+SORTED_ROWS, SORTED_LENGTHS = 512, 64  # That many rows stay in cache; longer ones gain nothing.
+
 # Unsigned indices spare Numba its test for negative ones, which would double the time.
 index = np.uintp
+
+
+@compiled
+def _prefetch(csr: Csr, first: int, last: int, ahead: int) -> None:
+    data, columns, _ = csr
+    for e in range(first, last, 8):
+        simd.prefetch(address(data) + 8 * e + ahead)
+        simd.prefetch(address(columns) + columns.itemsize * e + ahead)
 
 
 @compiled
@@ -49,6 +59,38 @@ def add_column_products(out: Array, csr: Csr, v: Array, words: tuple[float, ...]
 
 
 @compiled
+def sort_rows(out: Csr, csr: Csr, weights: Array) -> Array:
+    """Copy the rows so that nearby ones of equal length come together. Return their weights.
+
+    On short rows, mispredicting where each one ends costs as much as the arithmetic.
+    """
+    data, columns, starts = csr
+    order, count = np.empty(SORTED_ROWS, np.intp), len(starts) - 1
+    sorted_weights, place = np.empty_like(weights), index(0)
+    out[2][0] = 0
+    for first in range(0, count, SORTED_ROWS):
+        rows = range(first, min(first + SORTED_ROWS, count))
+        slots = np.zeros(SORTED_LENGTHS + 2, np.intp)
+        for i in rows:
+            slots[min(starts[i + 1] - starts[i], SORTED_LENGTHS) + 1] += 1
+        slots = np.cumsum(slots)
+        for i in rows:
+            length = min(starts[i + 1] - starts[i], SORTED_LENGTHS)
+            order[slots[length]] = i
+            slots[length] += 1
+        _prefetch(csr, starts[first], starts[first + len(rows)], 0)
+        for row in rows:
+            i = int(order[row - first])
+            for e in range(index(starts[i]), index(starts[i + 1])):
+                out[0][place], out[1][place] = data[e], columns[e]
+                place += index(1)
+            out[2][row + 1] = place
+            if len(weights):
+                sorted_weights[row] = weights[i]
+    return sorted_weights
+
+
+@compiled
 def add_normal_product(
     out: Array, csr: Csr, weights: Array, v: Array, offsets: Array, lanes: tuple[float, ...]
 ) -> None:
@@ -61,6 +103,7 @@ def add_normal_product(
     step, one, first_total, second_total = index(len(lanes)), index(1), 0.0, 0.0
     for i in range(len(starts) - 1):
         first, second = -offsets[0], -offsets[-1]
+        _prefetch(csr, starts[i], starts[i + 1], PREFETCH_BYTES)
         for e in range(index(starts[i]), index(starts[i + 1])):
             j = index(columns[e]) * step
             first += data[e] * flat_v[j]

@@ -142,8 +142,12 @@ class IterativeFactor(Factor):
         probe = Run(
             self._random * self._preconditioner**0.5, self._preconditioner, reduced_to(depth)
         )
+        passenger: Run | None = self._plain
+        if not np.ptp(self._preconditioner / self._units**2):  # Then the probe is a plain run.
+            self._plain.is_done = probe.is_done
+            probe, passenger = self._plain, None
         try:
-            Driver(self._multiply, self._driver.most_products, self._plain).finish([probe])
+            Driver(self._multiply, self._driver.most_products, passenger).finish([probe])
             low, high = probe.extreme_eigenvalues()
             if not high < PROBED_COND * low:
                 raise Breakdown("X'X + lam I is singular to working precision")
@@ -151,8 +155,9 @@ class IterativeFactor(Factor):
             if proved.all():
                 return proved
             raise
-        self._scaled_runs.append(probe)
-        estimated = low / 2 * self._preconditioner
+        if passenger is not None:
+            self._scaled_runs.append(probe)
+        estimated = low / 2 * (self._units**2 if passenger is None else self._preconditioner)
         # Any average of two floors is a floor.
         return proved if (proved >= estimated).all() else (proved + estimated) / 2
 
@@ -182,7 +187,9 @@ class IterativeFactor(Factor):
         return self._aim * (norms(weights * coef) / nonzero(self._reach)[:, None]).min(axis=0)
 
     def _multiply(self, vectors: Array) -> Array:
-        return self._design.normal_product(vectors) + self._equations.penalty.times_coef(vectors)
+        product = self._design.normal_product(vectors)
+        product += self._equations.penalty.times_coef(vectors)
+        return product
 
     def _with_intercept(self, coef: Array, y_means: Array) -> Array:
         design = self._design

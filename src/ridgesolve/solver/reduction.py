@@ -1,8 +1,8 @@
 """Turn a wide problem into an n x n one, for any backend, without losing small columns.
 
 With B = Z / sqrt(P) and B' = QR, the matrix B'B + I is RR' + I on the span of Q, and the identity
-elsewhere. Householder QR with sorted rows and pivoted columns errs in proportion to each row of B'
-(Cox and Higham, 1998), so a column of timestamps does not swamp the others, as it does in ZZ'.
+elsewhere. Householder QR with sorted rows and pivoted columns errs in proportion to each row of B',
+so a column of timestamps does not swamp the others, as it does in ZZ'.
 """
 
 from __future__ import annotations

@@ -34,8 +34,7 @@ def solve(
 
     `routes` brings the float64 summaries that earlier work on this problem has made.
     """
-    serial = min(problem.rows.shape) in SERIAL_BLAS_SIZES and problem.rows.holdable
-    with np.errstate(all="ignore"), serial_blas if serial else nullcontext():
+    with np.errstate(all="ignore"):
         fresh, routes = routes is None, routes or Routes(problem, tol)
         routes.tol = tol
         return [
@@ -54,10 +53,12 @@ def _first_success(
     routes: Routes, method: str, lam: float, targets: slice | Array, fresh: bool
 ) -> Solution:
     attempts: list[Attempt] = []
-    best = np.inf
+    best, rows = np.inf, routes.problem.rows
+    small = (rows.holdable or rows.sparse) and min(rows.shape) in SERIAL_BLAS_SIZES
     for plan in plans(routes.problem, method, lam, fresh):
         try:
-            solution = plan.route(routes, lam, targets)
+            with serial_blas if small or (plan.method == "cg" and rows.sparse) else nullcontext():
+                solution = plan.route(routes, lam, targets)
         except Breakdown as failure:
             attempts.append(Attempt(plan.method + plan.variant, str(failure)))
             best = min(best, failure.error_bound)

@@ -76,8 +76,8 @@ def test_the_bound_is_honest_beyond_it(seed, log_cond, residual, stiffness, fit_
 
 
 def test_the_refusal_says_what_would_work():
-    X, y = problems.spectrum(50, 5, 1e13, residual=1e12, seed=1)
-    X, y = np.vstack([X, X]), np.r_[y + 1e30, y - 1e30]
+    X, y = problems.spectrum(50, 5, 1e13, seed=1)
+    X, y = np.vstack([X, X[:1], X[:1]]), np.r_[y, 1e30, -1e30]
     with pytest.raises(IllConditionedError, match=r"condition number.*larger lam.*solve_ridge"):
         streamed(X, y).solve(0)
 

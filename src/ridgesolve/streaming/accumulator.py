@@ -68,6 +68,10 @@ class RidgeAccumulator:
         return self._state.layout and self._state.layout.columns
 
     @property
+    def n_targets(self) -> int | None:
+        return self._state.layout and self._state.layout.targets
+
+    @property
     def feature_names(self) -> Names:
         return self._state.layout and self._state.layout.names
 
@@ -87,7 +91,8 @@ class RidgeAccumulator:
         (layout, moments, backlog), rows, own = self._state, problem.rows, Layout.of(problem)
         layout, places = layout.join(own) if layout else (_affordable(own), None)
         if weightless:
-            find_rescaling(rows)  # Bad values are refused here as anywhere.
+            with np.errstate(all="ignore"):
+                find_rescaling(rows)  # Bad values are refused here as anywhere.
         elif places is not None or not is_small(rows, layout):
             self._state = _State(layout, _including(moments, rows, places), backlog)
         elif (backlog := Backlog.of(rows, backlog)).cells < capacity(layout):
@@ -193,7 +198,8 @@ def _including(moments: Moments | None, rows: Rows, places: Array | None = None)
     from ridgesolve.streaming.batch import moments_of  # Loads Numba.
 
     origin = moments.shift[1:] if moments and places is None else None
-    added = moments_of(rows, origin).reordered(places)
+    with np.errstate(all="ignore"):
+        added = moments_of(rows, origin).reordered(places)
     return moments.merge(added) if moments else added
 
 

@@ -63,7 +63,8 @@ class Tally:
 def moments_of(rows: Rows, origin: Array | None) -> Moments:
     """Measure each column of [X, Y] from `origin` where that is exact, and else from zero.
 
-    Without an origin, one of the rows serves. NaN and infinity raise ValueError.
+    Without an origin, one of the rows serves. NaN and infinity raise ValueError. Use it under
+    `np.errstate(all="ignore")`.
     """
     (n, p), k = rows.shape, rows.targets
     if origin is None:
@@ -123,10 +124,9 @@ def _largest(matrix: Any, origin: Array, roots: Array) -> Array:
         kernels.measure_kernel()(found, matrix, np.append(origin, found[0, :LANES]), roots)
         return found[:, :columns]
     weighting = roots.repeat(np.diff(matrix.indptr)) if len(roots) else 1.0
-    with np.errstate(all="ignore"):
-        moved = matrix.data - origin[matrix.indices]
-        for row, values in enumerate([moved, moved * weighting, matrix.data * weighting]):
-            np.maximum.at(found[row], matrix.indices, np.abs(values))
+    moved = matrix.data - origin[matrix.indices]
+    for row, values in enumerate([moved, moved * weighting, matrix.data * weighting]):
+        np.maximum.at(found[row], matrix.indices, np.abs(values))
     found[0, np.bincount(matrix.indices, minlength=columns + LANES) < n] = np.inf
     return found[:, :columns]
 

@@ -1,0 +1,11 @@
+"""scikit-learn's linear models, with ridgesolve doing the fitting. Only the import changes."""
+
+from ridgesolve.errors import import_extra
+
+import_extra("sklearn", "sklearn")
+
+from ridgesolve.estimators.lasso import ElasticNet, Lasso, LassoCV  # noqa: E402
+from ridgesolve.estimators.ridge import Ridge  # noqa: E402
+from ridgesolve.estimators.ridge_cv import RidgeCV  # noqa: E402
+
+__all__ = ["ElasticNet", "Lasso", "LassoCV", "Ridge", "RidgeCV"]

@@ -1,0 +1,136 @@
+"""`Ridge`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+
+from ridgesolve.data import checks
+from ridgesolve.data.problem import read_problem
+from ridgesolve.estimators.adapter import Adapter, certified_tol, targets_and_weights
+from ridgesolve.fit import RidgeFit
+from ridgesolve.kernels.floats import Array
+from ridgesolve.lasso import LassoFit, solve_lasso
+from ridgesolve.ridge import DEFAULT_TOL, solve_problem
+from ridgesolve.streaming import RidgeAccumulator
+
+SOLVED = ("result_", "coef_", "intercept_", "solver_", "n_iter_")
+
+
+class Ridge(Adapter, linear_model.Ridge):
+    """scikit-learn's `Ridge`, to 12 digits: minimise ||y - X coef||² + alpha ||coef||².
+
+    The parameters and attributes are scikit-learn's. `result_` is the full fit, with its error
+    bound, condition number and standard errors. `partial_fit` takes the rows in batches.
+
+    Every `solver` gives the same certified answer: "svd" runs that backend, and the others let
+    ridgesolve choose. `tol` can only tighten the promise. `max_iter`, `random_state` and `copy_X`
+    cannot change the exact answer, and X is never modified.
+    """
+
+    _honoured = frozenset(
+        "alpha fit_intercept copy_X max_iter tol solver positive random_state".split()  # noqa: SIM905
+    )
+    _stream: RidgeAccumulator | None = None
+    _unsolved: Callable[[], RidgeFit] | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Ridge:
+        """Fit to these rows alone. X is anything that `solve_ridge` takes."""
+        result: RidgeFit | LassoFit
+        with self._fitting(X, y):
+            options = {"fit_intercept": self.fit_intercept, "sample_weight": sample_weight}
+            problem = read_problem(X, y, **options)
+            alpha = self._alpha(problem.rows.targets)
+            if self.positive:
+                result = self._positive_fit(X, y, alpha, problem.rows.shape[0], options)
+            else:
+                result = solve_problem(problem, alpha, **self._solver_options())
+        self._note_columns(X, len(result.coef))
+        vars(self).pop("_stream", None)
+        self._adopt(result, self.fit_intercept)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Ridge:
+        """Add a batch. The result is that of `fit` on all the rows so far, not a step towards it.
+
+        The equations are solved when a result is next read, so a batch costs only its update.
+        """
+        with self._fitting(X, y):
+            if self.positive:
+                raise ValueError("partial_fit cannot honour positive=True; use fit")
+            if started := self.__sklearn_is_fitted__():
+                self._check_columns(X)
+            stream = self._stream_so_far().update(X, y, sample_weight)
+            if not stream.n_rows:
+                read_problem(X, y, sample_weight=sample_weight)  # Says why there is no row.
+            solve = partial(stream.solve, self._alpha(stream.n_targets), **self._solver_options())
+        if not started:
+            self._note_columns(X, stream.n_features or 0)
+        self._stream, self._unsolved = stream, solve
+        for name in SOLVED:
+            vars(self).pop(name, None)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in SOLVED or self._unsolved is None or self._stream is None:
+            return object.__getattribute__(self, name)
+        self._adopt(self._unsolved(), self._stream.fit_intercept)
+        return vars(self)[name]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._unsolved is not None or "coef_" in vars(self)
+
+    def _adopt(self, result: Any, fit_intercept: bool) -> None:
+        super()._adopt(result, fit_intercept)
+        vars(self).pop("_unsolved", None)
+        ridge = isinstance(result, RidgeFit)
+        self.solver_ = result.method if ridge else "active set"
+        steps = result.steps + 1 if ridge else np.maximum(result.iterations, 1)
+        self.n_iter_ = np.full(result.coef[0].size, steps)
+
+    def _alpha(self, targets: int | None) -> Any:
+        alpha = checks.non_negative(self.alpha, "alpha")
+        if alpha.shape not in ((), (1,), (targets,)):
+            raise ValueError(
+                f"alpha must be one number or one for each of the {targets} target(s), but has "
+                f"shape {alpha.shape}; to try several, use RidgeCV"
+            )
+        return alpha.copy() if alpha.ndim else float(alpha)
+
+    def _solver_options(self) -> dict[str, Any]:
+        # Like "auto", scikit-learn's "cholesky" moves on to another method where it must.
+        method = "svd" if self.solver == "svd" else "auto"
+        return {"method": method, "tol": certified_tol(self.tol, DEFAULT_TOL)}
+
+    def _positive_fit(
+        self, X: Any, y: Any, alpha: Array, rows: int, options: dict[str, Any]
+    ) -> LassoFit:
+        """An elastic net without its L1 term. Its objective is a mean, not a sum."""
+        if np.ptp(alpha):
+            raise ValueError(
+                "positive=True cannot be honoured with a different alpha for each target"
+            )
+        weights = options["sample_weight"]
+        total = rows if weights is None else targets_and_weights(y, weights)[1].sum()
+        lam, tol = np.max(alpha) / total, certified_tol(self.tol, DEFAULT_TOL)
+        return solve_lasso(X, y, lam, l1_ratio=0.0, positive=True, tol=tol, **options)
+
+    def _stream_so_far(self) -> RidgeAccumulator:
+        """A new accumulator with the rows that the last `fit` and later batches have brought."""
+        stream = self._stream.copy() if self._stream else RidgeAccumulator()
+        checks.flags(fit_intercept=self.fit_intercept)
+        stream.fit_intercept = bool(self.fit_intercept)
+        if self._stream is None and "coef_" in vars(self):
+            kept = getattr(vars(self).get("result_"), "_data", None)
+            if kept is None:
+                raise ValueError(
+                    "partial_fit cannot go on from fit, which keeps no summary of a large X; "
+                    "give the first batch to partial_fit too, on a new or cloned estimator"
+                )
+            X, Y, weights, _ = kept.rows.whole()
+            stream.update(X, Y[:, 0] if kept.one_target else Y, weights)
+        return stream

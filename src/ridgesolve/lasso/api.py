@@ -137,7 +137,7 @@ def lasso_path(
             solver = Solver(objective, matrix, grid, tol, max_iter)
             coef, intercept, gaps, iterations = solver.solve(pulls, meter)
         active = ActiveColumns(objective, solver.columns, coef)
-        coef, intercept = objective.in_users_units(coef, intercept)
+        coef, intercept = objective.in_users_units(grid, coef, intercept)
     like_y = 0 if problem.one_target else slice(None)
     return LassoPath(
         lams=grid,

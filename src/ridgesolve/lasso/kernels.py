@@ -10,20 +10,35 @@ import math
 
 import numpy as np
 
-from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.jit import compiled
 
 # values, rows, starts, offsets, unit, height. Column j is its stored entries less offsets[j] times
 # `unit`, the weighted ones column of length one. Dense columns have no `rows` and no `unit`.
 Packed = tuple[Array, Array, Array, Array, Array, int]
 Point = tuple[Array, Array]
+Terms = tuple[Array, Array, bool]  # l1, l2, positive
+
+PULL_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a product with the residual, relative to its terms' sizes.
+STEADY_EPOCHS = 8  # Signs that last this long are probably the right ones.
+LOOPED_LENGTH = 24  # Up to here a loop beats a call of BLAS.
+
+
+@compiled
+def _inner(first: Array, second: Array) -> float:
+    if len(first) > LOOPED_LENGTH:
+        return np.dot(first, second)
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
 
 
 @compiled
 def _dot(columns: Packed, j: int, vector: Array) -> float:
     values, rows, starts = columns[:3]
     if not len(rows) and starts[j + 1] > starts[j]:
-        return np.dot(values[starts[j] : starts[j + 1]], vector)
+        return _inner(values[starts[j] : starts[j + 1]], vector)
     total = 0.0
     for e in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
         total += values[e] * vector[rows[e]]
@@ -68,6 +83,17 @@ def pull_on(columns: Packed, chosen: Array, residual: Array) -> Array:
 
 
 @compiled
+def residual_since(columns: Packed, moved: Array, norms: Array) -> tuple[Array, float]:
+    """The change in the residual since the anchor, and the norm of its rounding."""
+    chosen, amounts, count, terms = np.empty(len(moved), np.intp), np.empty(len(moved)), 0, 0.0
+    for j in range(len(moved)):
+        if moved[j] != 0:
+            chosen[count], amounts[count], count = j, moved[j], count + 1
+            terms += abs(moved[j]) * norms[j]
+    return residual_of(columns, chosen[:count], amounts), PULL_ROUNDING * terms
+
+
+@compiled
 def sweep(
     columns: Packed,
     chosen: Array,
@@ -75,14 +101,14 @@ def sweep(
     residual: Array,
     anchor: Array,
     norms: Array,
-    terms: tuple[Array, Array, bool],
+    terms: Terms,
     epochs: int,
 ) -> None:
-    """Coordinate descent on the chosen columns, until an epoch leaves every sign as it was."""
+    """Coordinate descent on the chosen columns, until the signs are steady."""
     (coef, moved), (l1, l2, positive), (offsets, unit) = point, terms, columns[3:5]
-    along_unit = 0.0
+    along_unit, steady = 0.0, 0
     for _ in range(epochs):
-        changed = False
+        steady += 1
         for j in chosen:
             seen = _dot(columns, j, residual) - offsets[j] * along_unit
             pull, curvature = seen + anchor[1, j] - l2[j] * coef[j], norms[j] ** 2 + l2[j]
@@ -92,19 +118,17 @@ def sweep(
                 if positive or not coef[j] + step < 0:
                     step = -coef[j]
             if step != 0:
-                changed |= not coef[j] * (coef[j] + step) > 0
+                steady *= coef[j] * (coef[j] + step) > 0
                 coef[j], moved[j] = coef[j] + step, moved[j] + step
                 _subtract_column(residual, step, columns, j)
                 along_unit -= step * offsets[j]
-        if not changed:
+        if steady == STEADY_EPOCHS:
             break
     _subtract(residual, along_unit, unit)
 
 
 @compiled
-def slope_on(
-    support: Array, coef: Array, anchor: Array, seen: Array, terms: tuple[Array, Array, bool]
-) -> Array:
+def slope_on(support: Array, coef: Array, anchor: Array, seen: Array, terms: Terms) -> Array:
     """The downhill slope of the objective along the support, whose signs are held fixed."""
     slope = np.empty(len(support))
     for i, j in enumerate(support):
@@ -114,11 +138,20 @@ def slope_on(
 
 
 @compiled
+def slope_since(
+    columns: Packed, support: Array, point: Point, anchor: Array, norms: Array, terms: Terms
+) -> tuple[Array, float]:
+    """`slope_on` at a point that has moved, and the norm of the residual's rounding."""
+    residual, doubt = residual_since(columns, point[1], norms)
+    return slope_on(support, point[0], anchor, pull_on(columns, support, residual), terms), doubt
+
+
+@compiled
 def violators(
-    point: Point,
+    coef: Array,
     pulls: Array,
     norms: Array,
-    terms: tuple[Array, Array, bool],
+    terms: Terms,
     tie: float,
     doubt: float,
 ) -> tuple[Array, Array]:
@@ -130,7 +163,7 @@ def violators(
     found, gains, count = np.empty(len(pulls), np.intp), np.empty(len(pulls)), 0
     for j in range(len(pulls)):
         excess = (pulls[j] if positive else abs(pulls[j])) - l1[j]
-        if excess > tie * l1[j] + doubt * norms[j] and point[0][j] == 0 and norms[j] > 0:
+        if excess > tie * l1[j] + doubt * norms[j] and coef[j] == 0 and norms[j] > 0:
             found[count], gains[count] = j, excess / math.sqrt(norms[j] ** 2 + l2[j])
             count += 1
     return found[:count], gains[:count]
@@ -155,15 +188,54 @@ def advance(point: Point, support: Array, direction: Array, length: float) -> fl
 
 
 @compiled
+def _forwards(upper: Array, x: Array) -> None:
+    for i in range(len(x)):
+        x[i] /= upper[i, i]
+        _subtract(x[i + 1 :], x[i], upper[i, i + 1 : len(x)])
+
+
+@compiled
+def _backwards(upper: Array, x: Array) -> None:
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = (x[i] - _inner(upper[i, i + 1 : len(x)], x[i + 1 :])) / upper[i, i]
+
+
+@compiled
 def solve(upper: Array, rhs: Array) -> Array:
     """x with R'R x = rhs, where R is the leading corner of `upper`."""
-    x, size = rhs.copy(), len(rhs)
-    for i in range(size):
-        x[i] /= upper[i, i]
-        _subtract(x[i + 1 :], x[i], upper[i, i + 1 : size])
-    for i in range(size - 1, -1, -1):
-        x[i] = (x[i] - np.dot(upper[i, i + 1 : size], x[i + 1 :])) / upper[i, i]
+    x = rhs.copy()
+    _forwards(upper, x)
+    _backwards(upper, x)
     return x
+
+
+@compiled
+def extend(
+    upper: Array, support: Array, new: Array, columns: Packed, norms: Array, l2: Array, clear: float
+) -> tuple[Array, Array]:
+    """Add to the factor each new column whose relative distance from the others exceeds `clear`.
+
+    `upper` must have room. The results are the new support and the columns left out.
+    """
+    indices, size, left = np.concatenate((support, new)), len(support), new.copy()
+    for place, j in enumerate(new):
+        beside = pull_on(
+            columns, indices[:size], residual_of(columns, new[place : place + 1], -np.ones(1))
+        )
+        _forwards(upper, beside)
+        terms = norms[j] ** 2 + l2[j]
+        square = terms - _inner(beside, beside)
+        for i in range(size):
+            upper[i, size], upper[size, i] = beside[i], 0.0
+        _backwards(upper, beside)
+        for i in range(size):
+            terms += beside[i] ** 2 * (norms[indices[i]] ** 2 + l2[indices[i]])
+        if square > clear**2 * terms:
+            upper[size, size], indices[size] = math.sqrt(square), j
+            size += 1
+        else:
+            left[place - (size - len(support))] = j
+    return indices[:size], left[: len(indices) - size]
 
 
 @compiled
@@ -247,41 +319,3 @@ def conjugate_gradients(
                 if point[0][j] == 0:
                     inverse[i] = 0.0
     return False
-
-
-@compiled
-def duality_gap(
-    coef: Array,
-    pulls: Array,
-    doubts: Array,
-    residual: tuple[float, float],
-    norms: Array,
-    terms: tuple[Array, Array, bool],
-    negligible: float,
-    least_l2: float,
-) -> float:
-    """The gap to the better of two dual points: the residual, and its largest feasible multiple.
-
-    `pulls` is Z'r to within `doubts`, and `residual` holds the norms of r and of its error. The gap
-    is a sum of terms that are each at least zero, so no two objectives are subtracted.
-    """
-    l1, l2, positive = terms
-    feasible = 1.0
-    for j in range(len(coef)):
-        size = (pulls[j] if positive else abs(pulls[j])) + doubts[j]
-        if feasible * size > l1[j] > negligible * norms[j]:
-            feasible = l1[j] / size * (1 - 2.0**-51)
-    best = np.inf
-    for scale in (feasible, 1.0):
-        gap = ((1 - scale) * residual[0] + residual[1]) ** 2 / 2
-        for j in range(len(coef)):
-            excess = scale * ((pulls[j] if positive else abs(pulls[j])) + doubts[j]) - l1[j]
-            if excess > 0 and norms[j] > 0:
-                floor = least_l2 * norms[j] ** 2 if l1[j] <= negligible * norms[j] else 0.0
-                gap += excess**2 / (2 * max(l2[j], floor))
-            if coef[j] != 0:
-                along = scale * ((pulls[j] if coef[j] > 0 else -pulls[j]) - doubts[j])
-                gap += abs(coef[j]) * (l1[j] - along + l2[j] * abs(coef[j]) / 2)
-        if gap < best:
-            best = gap
-    return max(best, 0.0)

@@ -10,22 +10,22 @@ from __future__ import annotations
 import numpy as np
 
 from ridgesolve.errors import Breakdown
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+from ridgesolve.kernels.floats import Array
 from ridgesolve.lasso import kernels
 from ridgesolve.lasso.columns import Columns
 from ridgesolve.lasso.objective import Terms
 from ridgesolve.lasso.support import Support
 
-PULL_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a product with the residual, relative to its terms' sizes.
 FEWEST_ENTRANTS = 16  # Beyond this many a round, the support at most doubles.
-EPOCHS = 8  # Coordinate descent finds most signs in a few epochs, and digits only slowly.
-GROWING_ROUNDS = 16  # While the support grows fast, a solve on it would be wasted.
-GROWING_SHARE = 0.25
+# Coordinate descent finds most signs quickly, and digits slowly. While the support grows it gets a
+# few epochs and no solve follows. Before a solve it gets more: a wrong sign then costs an update.
+GROWING_EPOCHS, SETTLING_EPOCHS = 8, 24
+GROWING_ROUNDS, GROWING_SHARE = 24, 0.25
 ALWAYS_FACTORED = 256  # A factor of so few columns takes about a millisecond.
 CG_STEPS = 100  # In one round.
 CG_STEP_COST = 30  # The operations that Cholesky does in the time that CG spends on one entry.
 LARGEST_FACTOR = 12_000  # Columns: over a gigabyte.
-# No problem in our trials has needed a tenth of this many rounds for each column that can be active.
+# No problem in our trials has needed a tenth of this many rounds.
 ROUNDS_PER_COLUMN, SPARE_ROUNDS = 10, 1000
 
 
@@ -47,59 +47,58 @@ class Search:
         """Go from the present point to the minimum under these terms."""
         if self.support and self.support.l2 is not terms.l2 and terms.l2.any():
             self.support = None
-        plain, packed = tuple(terms), self.columns.packed
-        size = min(self.columns.matrix.shape)
-        limit = SPARE_ROUNDS + ROUNDS_PER_COLUMN * size if most_rounds is None else most_rounds
+        if most_rounds is None:
+            most_rounds = SPARE_ROUNDS + ROUNDS_PER_COLUMN * min(
+                len(self.coef), self.columns.height
+            )
+        packed, point, norms, plain = self.columns.packed, self.point, self.norms, tuple(terms)
         visited: set[int] = set()
         self._cg_work = 0.0
         settled = self._settle(terms)
-        for self.rounds in range(1, limit + 1):
-            residual, doubt = self._residual()
+        for self.rounds in range(1, most_rounds + 1):
+            residual, doubt = kernels.residual_since(packed, self.moved, norms)
             pulls = self.anchor[0] + self.columns.pull(residual)
-            new, gains = kernels.violators(self.point, pulls, self.norms, plain, self.tie, doubt)
+            new, gains = kernels.violators(self.coef, pulls, norms, plain, self.tie, doubt)
             if settled and not len(new):
                 return
-            active = self.coef.nonzero()[0]
+            active = self._active()
             if settled:
                 signs = hash((active.tobytes(), np.signbit(self.coef[active]).tobytes()))
-                if signs in visited:  # Only rounding can lead back. The certificate will judge.
+                if signs in visited:  # Only rounding can lead back. The evidence will judge.
                     return
                 visited.add(signs)
             room = max(len(active), FEWEST_ENTRANTS)
-            new = new[np.argsort(-gains, kind="stable")[:room]]
-            few = settled and len(new) < FEWEST_ENTRANTS
-            chosen, epochs = (new, 1) if few else (np.concatenate([new, active]), EPOCHS)
-            kernels.sweep(
-                packed, chosen, self.point, residual, self.anchor, self.norms, plain, epochs
-            )
-            growth = np.count_nonzero(self.coef) - len(active)
-            growing = len(new) == room or growth > GROWING_SHARE * room
-            settled = (few or not growing or self.rounds > GROWING_ROUNDS) and self._settle(terms)
-        raise Breakdown(f"the search had not ended after {limit} iteration(s)")
+            crowd = len(new) > GROWING_SHARE * room and len(new) > FEWEST_ENTRANTS
+            growing = crowd and self.rounds <= GROWING_ROUNDS
+            chosen, epochs = _best(new, gains, room), 1
+            if len(pulls) <= FEWEST_ENTRANTS and not len(active):
+                chosen, epochs = norms.nonzero()[0], SETTLING_EPOCHS
+            elif self.support is None or len(new) > FEWEST_ENTRANTS or not settled:
+                chosen = np.concatenate([chosen, active])
+                epochs = GROWING_EPOCHS if growing else SETTLING_EPOCHS
+            kernels.sweep(packed, chosen, point, residual, self.anchor, norms, plain, epochs)
+            settled = not growing and self._settle(terms)
+        raise Breakdown("the search ran out of iterations")
 
-    def _residual(self) -> tuple[Array, float]:
-        """The change in the residual since the anchor, and the norm of its rounding."""
-        chosen = self.moved.nonzero()[0]
-        amounts = self.moved[chosen]
-        doubt = PULL_ROUNDING * np.abs(amounts).dot(self.norms[chosen])
-        return kernels.residual_of(self.columns.packed, chosen, amounts), doubt
+    def _active(self) -> Array:
+        return (self.coef != 0).nonzero()[0]
 
     def _slope(self, support: Array, terms: Terms) -> tuple[Array, float]:
-        residual, doubt = self._residual()
-        seen = kernels.pull_on(self.columns.packed, support, residual)
-        return kernels.slope_on(support, self.coef, self.anchor, seen, tuple(terms)), doubt
+        return kernels.slope_since(
+            self.columns.packed, support, self.point, self.anchor, self.norms, tuple(terms)
+        )
 
     def _settle(self, terms: Terms) -> bool:
         """Head for the minimum on the signed support, and say whether it was reached."""
-        active = self.coef.nonzero()[0]
+        active = self._active()
         if not len(active) and self.support is None:
             return True
         if self.support is None and len(active) > ALWAYS_FACTORED:
             # Conjugate gradients get as much time as a factor would take.
-            step = CG_STEP_COST * self.columns.entries(active)
+            work = CG_STEPS * CG_STEP_COST * self.columns.entries(active)
             factoring = len(active) ** 3 / 3 if len(active) <= LARGEST_FACTOR else np.inf
-            if self._cg_work + CG_STEPS * step < factoring:
-                self._cg_work += CG_STEPS * step
+            if self._cg_work + work < factoring:
+                self._cg_work += work
                 slope, doubt = self._slope(active, terms)
                 problem = (self.columns.packed, active, self.point, slope, self.norms, terms.l2)
                 return kernels.conjugate_gradients(*problem, doubt, CG_STEPS)
@@ -110,17 +109,22 @@ class Search:
 
     def _factor(self, active: Array, terms: Terms) -> Support:
         """Bring the factor into line with the nonzero coefficients."""
-        support = self.support = self.support or Support(self.columns, self.norms, terms.l2)
-        support.drop_zeros(self.coef)
+        if self.support is None:
+            self.support = Support(self.columns, self.norms, terms.l2)
+        else:
+            self.support.drop_zeros(self.coef)
+        support = self.support
         if len(active) == len(support.indices):
             return support
         missing = self.coef != 0
         missing[support.indices] = False
         for j in support.add_clear_ones(missing.nonzero()[0]):
-            while (combination := support.add_or_explain(j)) is not None:
+            while len(support.add_clear_ones(np.array([j]))):
+                if (combination := support.add_or_explain(j)) is None:
+                    break
                 self._exchange(np.append(support.indices, j), np.append(combination, -1.0), terms)
                 support.drop_zeros(self.coef)
-                if not self.coef[j] or not len(support.add_clear_ones(np.array([j]))):
+                if not self.coef[j]:
                     break
         return support
 
@@ -135,3 +139,11 @@ class Search:
         uphill = slope.dot(null) < -level
         if not uphill or kernels.advance(self.point, chosen, -null, np.inf) == np.inf:
             kernels.advance(self.point, chosen, null, np.inf)
+
+
+def _best(columns: Array, gains: Array, count: int) -> Array:
+    """Up to `count` columns with the largest gains, best first. Of equals, the first is first."""
+    if len(gains) > count:
+        kept = gains >= np.partition(gains, -count)[-count]
+        columns, gains = columns[kept], gains[kept]
+    return columns[(-gains).argsort(kind="stable")[:count]]

@@ -11,21 +11,27 @@ from ridgesolve.errors import Breakdown, ConvergenceError
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.lasso import kernels
-from ridgesolve.lasso.certificate import Evidence, examine
 from ridgesolve.lasso.columns import GRAM_RESOLUTION, Columns, from_triangle
+from ridgesolve.lasso.evidence import Evidence, precise_evidence, quick_evidence
 from ridgesolve.lasso.objective import Objective, Terms
 from ridgesolve.lasso.search import CG_STEPS, Search
+from ridgesolve.lasso.support import Support
+from ridgesolve.lasso.verdict import judge
 from ridgesolve.progress import Meter
 
 TIE = 64 * UNIT_ROUNDOFF  # A pull this near its threshold is a tie, as at lam_max: it stays out.
 # The last correction must be this small, relative to the coefficients. It is then applied, and
 # leaves an error that is smaller by the accuracy of the factor.
-LAST_CORRECTION = 1e-10
-CG_SHRINK = 1e-3  # Without a factor, that correction is found to about this accuracy.
-WORDS = (2, 2, 3, 3, 4)  # For each pass in turn. The last entry repeats.
-GRAM_PASSES = 4  # If refinement takes more, the triangle replaces the Gram matrix.
-MOST_PASSES = 60
+LAST_CORRECTION = 1e-11
+QUICK_CORRECTION = 1e-13  # After a float64 pass the correction is as much noise as it is error.
+QUICK_CANDIDATES, QUICK_CELLS = 4, 1 << 16  # For fewer on more data, a precise pass is as fast.
+CG_SHRINK = 1e-3  # Without a factor, a correction is found to about this accuracy.
+WORDS = (2, 2, 3, 3, 4)  # For each precise pass in turn. The last entry repeats.
+GRAM_PASSES = 3  # If refinement takes more, the triangle replaces the Gram matrix.
+CLEARING_PASSES = 8  # A zero that is still not clear after these is a tie.
+MOST_PASSES = 100  # Near cond 1e14 a pass may settle only one column.
 BATCH_FLOATS = 1 << 23  # Candidates wait for their pass until they hold this much memory.
+FLOATS_PER_COLUMN, FLOATS_PER_SPARSE_ROW = 16, 6  # What a candidate needs during its pass.
 
 
 class Answers(NamedTuple):
@@ -42,8 +48,7 @@ class Candidate:
     place: tuple[int, int]  # Its lam and its target.
     terms: Terms
     coef: Array
-    support: Array
-    upper: Array | None  # The factor of the support, if there is one.
+    support: Support | None  # None if the search needed no factor.
     iterations: int
     gap: float = np.inf
 
@@ -54,32 +59,28 @@ class Solver:
     ):
         self.objective, self.columns, self.lams = objective, columns, lams
         self.tol, self.max_iter, self.tie = tol, max_iter, min(TIE, tol / 4)
-        design = objective.design
-        shape = (len(lams), design.rows.targets)
-        self.answers = Answers(
-            np.zeros((*shape, len(objective.norms))), *np.zeros((2, *shape)), np.zeros(shape, int)
-        )
-        self._means = design.means if design.ones else np.zeros(len(design.squares))
-        self._x_means = self._means[design.ones : design.size]
+        shape = (len(lams), objective.design.rows.targets)
+        coef = np.zeros((*shape, len(objective.norms)))
+        self.answers = Answers(coef, np.zeros(shape), np.zeros(shape), np.zeros(shape, int))
 
     def solve(self, pulls: Array, meter: Meter) -> Answers:
         """`pulls` is Z'y, with a row for each target."""
         objective, rows = self.objective, self.objective.design.rows
-        p = len(objective.norms)
+        n, p = rows.shape
+        floats = FLOATS_PER_COLUMN * p + FLOATS_PER_SPARSE_ROW * n * rows.sparse
         batch: list[Candidate] = []
         held = 0
         for target in range(rows.targets):
             anchor = np.zeros((2, p))
             anchor[0] = pulls[target]
-            search = Search(self.columns, objective.norms, self.tie, anchor[1], anchor)
-            for index in np.argsort(-self.lams, kind="stable").tolist():
-                terms = objective.terms(self.lams[index], target)
-                batch.append(self._searched(search, (index, target), terms, 0))
-                size = 0 if batch[-1].upper is None else batch[-1].upper.size
-                held += size + 16 * p + 4 * rows.shape[0] * rows.sparse
+            search = Search(self.columns, objective.norms, self.tie, np.zeros(p), anchor)
+            for index in (-self.lams).argsort(kind="stable").tolist():
                 if held > BATCH_FLOATS:
                     self._certify(batch)
                     batch, held = [], 0
+                terms = objective.terms(self.lams[index], target)
+                batch.append(self._searched(search, (index, target), terms, 0))
+                held += floats + (search.support.upper.size if search.support else 0)
                 meter.advance()
         self._certify(batch)
         return self.answers
@@ -88,101 +89,99 @@ class Solver:
         self, search: Search, place: tuple[int, int], terms: Terms, used: int
     ) -> Candidate:
         try:
-            search.run(terms, None if self.max_iter is None else max(self.max_iter - used, 0))
+            search.run(terms, None if self.max_iter is None else self.max_iter - used)
         except Breakdown as failure:
-            limit = (
-                f"max_iter = {self.max_iter} iteration(s) were not enough; raise it, or use None"
-            )
-            raise self._refusal(place, str(failure) if self.max_iter is None else limit) from None
-        factor = search.support
-        support, upper = (
-            (factor.indices, factor.corner()) if factor else (search.coef.nonzero()[0], None)
-        )
-        return Candidate(place, terms, search.coef.copy(), support, upper, used + search.rounds)
+            advice = "a larger lam" if self.max_iter is None else "a larger max_iter, or None"
+            raise self._refusal(place, f"{failure}; try {advice}") from None
+        support = search.support and search.support.copy()
+        return Candidate(place, terms, search.coef.copy(), support, used + search.rounds)
 
     def _certify(self, batch: list[Candidate]) -> None:
-        if not batch:
-            return
-        design, ones = self.objective.design, self.objective.design.ones
+        objective, design = self.objective, self.objective.design
         start = np.empty((len(batch), design.size))
-        start[:, ones:] = [candidate.coef for candidate in batch]
+        start[:, design.ones :] = [candidate.coef for candidate in batch]
         targets = np.array([candidate.place[1] for candidate in batch])
-        if ones:
-            start[:, 0] = self._means[design.size + targets] - start[:, 1:].dot(self._x_means)
-        x = Ball.of(start, WORDS[0])
-        for passes in range(1, MOST_PASSES + 1):
-            evidence = examine(self.objective, x, targets)
-            short = [row for row, each in enumerate(batch) if not self._accept(each, evidence, row)]
+        if design.ones:
+            start[:, 0] = design.means[design.size + targets] - start[:, 1:].dot(objective.x_means)
+        n, p = design.rows.shape
+        if not design.rows.sparse and (len(batch) >= QUICK_CANDIDATES or n * p <= QUICK_CELLS):
+            short = self._short(batch, quick_evidence(objective, start, targets), QUICK_CORRECTION)
             if not short:
                 return
+            batch, start, targets = [batch[row] for row in short], start[short], targets[short]
+        self._refine(batch, Ball.of(start, WORDS[0]), targets)
+
+    def _refine(self, batch: list[Candidate], x: Ball, targets: Array) -> None:
+        """Alternate precise passes with searches from their gradients, until all are accepted."""
+        objective, design, ones = self.objective, self.objective.design, self.objective.design.ones
+        for passes in range(1, MOST_PASSES + 1):
+            evidence = precise_evidence(objective, x, targets)
+            short = self._short(batch, evidence, LAST_CORRECTION, passes > CLEARING_PASSES)
+            if not short:
+                return
+            failed = batch[short[0]]
             if passes == GRAM_PASSES and self.columns.resolution == GRAM_RESOLUTION:
                 self.columns = from_triangle(design, design.triangle())
-            x = x[short, :].centre(WORDS[min(passes, len(WORDS) - 1)])
+            moves = np.zeros((len(short), x.length))
+            for move, row in zip(moves, short, strict=True):
+                batch[row], move[ones:] = self._resumed(batch[row], evidence.pulls[row])
+                move[:ones] = evidence.missed[row] - move[ones:].dot(objective.x_means)
             batch, targets = [batch[row] for row in short], targets[short]
-            x = self._refined(batch, x, evidence.pulls[short], evidence.mean_residuals[short])
-        gap = batch[0].gap
-        reason = f"the duality gap stalled at {gap:.1e}; try a larger lam or a looser tol"
-        if gap <= self.tol:
+            x = x[short, :].centre(WORDS[min(passes, len(WORDS) - 1)])
+            x = (x + Ball.of(moves, x.words)).centre()
+            x.parts[:, :, ones:] *= np.array([candidate.coef != 0 for candidate in batch])
+            for candidate, coef in zip(batch, x.value[:, ones:], strict=True):
+                candidate.coef = coef
+        reason = f"the duality gap stalled at {failed.gap:.1e}; try a larger lam or a looser tol"
+        if failed.gap <= self.tol:
             reason = "the active columns are too nearly dependent to settle; try a larger lam"
-        raise self._refusal(batch[0].place, reason)
+        raise self._refusal(failed.place, reason)
 
-    def _refined(self, batch: list[Candidate], x: Ball, anchors: Array, missed: Array) -> Ball:
-        """Search again from each precise gradient. The candidates are replaced in place."""
-        ones = self.objective.design.ones
-        moves = np.zeros((len(batch), x.length))
-        for row, old in enumerate(batch):
-            search = Search(self.columns, self.objective.norms, self.tie, old.coef, anchors[row])
-            batch[row] = self._searched(search, old.place, old.terms, old.iterations - 1)
-            batch[row].gap = old.gap
-            moves[row, :ones] = missed[row] - search.moved.dot(self._x_means)
-            moves[row, ones:] = search.moved
-        x = (x + Ball.of(moves, x.words)).centre()
-        for row, candidate in enumerate(batch):
-            x.parts[:, row, ones:][:, candidate.coef == 0] = 0.0
-            value = x.parts[-2::-1, row, ones:].sum(axis=0)
-            candidate.coef = value
-        return x
+    def _resumed(self, old: Candidate, anchor: Array) -> tuple[Candidate, Array]:
+        search = Search(self.columns, self.objective.norms, self.tie, old.coef, anchor)
+        if old.support and old.support.columns is self.columns:
+            search.support = old.support
+        # The round that only finds nothing left to do is counted once.
+        return self._searched(search, old.place, old.terms, old.iterations - 1), search.moved
 
-    def _accept(self, candidate: Candidate, evidence: Evidence, row: int) -> bool:
-        """Record the answer, if its gap is small and one last correction hardly changes it."""
-        objective, support, terms = self.objective, candidate.support, candidate.terms
-        coef, anchor, norms = candidate.coef, evidence.pulls[row], objective.norms
-        target = candidate.place[1]
-        slope = kernels.slope_on(support, coef, anchor, np.zeros(len(support)), tuple(terms))
-        step = self._correction(candidate, slope)
-        before, sizes = coef[support], norms[support]
-        after = before + step
-        # The gap is that of the point examined, plus whatever the step to `after` may add.
-        reach = np.abs(step) + 2 * UNIT_ROUNDOFF * np.abs(after)
-        added = reach.dot(np.abs(slope) + terms.l2[support] * reach) + reach.dot(sizes) ** 2
-        gap = evidence.gap(row, coef, terms, objective, target) + added
-        candidate.gap = gap and gap / (objective.y_norms[target] ** 2 / 2)
-        if not (candidate.gap <= self.tol and (np.abs(step) < np.abs(before)).all()):
-            return False
-        for weights in (sizes, np.ldexp(1.0, objective.rescaling.x[support])):
-            if np.abs(step * weights).sum() > LAST_CORRECTION * np.abs(after * weights).sum():
-                return False
-        doubt = 2 * abs(step.dot(slope)) ** 0.5 + evidence.residual_errors[row]
-        if len(kernels.violators((coef, coef), anchor[0], norms, tuple(terms), self.tie, doubt)[0]):
-            return False
-        answers, place = self.answers, candidate.place
-        answers.coef[place][support] = after
-        answers.intercept[place] = evidence.intercepts[row]
-        if objective.design.ones:
-            means = objective.design.x_shift[support] + self._x_means[support]
-            answers.intercept[place] -= (after - before).dot(means)
-        answers.gap[place], answers.iterations[place] = candidate.gap, candidate.iterations
-        return True
+    def _short(
+        self, batch: list[Candidate], evidence: Evidence, limit: float, allow_ties: bool = False
+    ) -> list[int]:
+        """Record the candidates that pass, after their last correction. Return the others' rows."""
+        objective, answers, short = self.objective, self.answers, []
+        for row, (candidate, anchor, doubts, norm, error, _, intercept) in enumerate(
+            zip(batch, *evidence, strict=True)
+        ):
+            place, coef = candidate.place, candidate.coef
+            support, _, step = correction = self._correction(candidate, anchor)
+            sizes = (objective.norms, objective.units, objective.y_norms[place[1]])
+            findings = (anchor[0], doubts, norm, error)
+            candidate.gap, change, right, clear = judge(
+                coef, correction, findings, tuple(candidate.terms), sizes, self.tie
+            )
+            if candidate.gap <= self.tol and change <= limit and right and (clear or allow_ties):
+                answers.coef[place][support] = coef[support] + step
+                answers.intercept[place] = intercept - step.dot(objective.full_means[support])
+                answers.gap[place], answers.iterations[place] = candidate.gap, candidate.iterations
+            else:
+                short.append(row)
+        return short
 
-    def _correction(self, candidate: Candidate, slope: Array) -> Array:
-        if candidate.upper is not None:
-            return kernels.solve(candidate.upper, slope)
-        support, norms = candidate.support, self.objective.norms
-        point = (candidate.coef.copy(), np.zeros(len(norms)))
-        aim = CG_SHRINK * float(np.linalg.norm(slope / norms[support]))
-        problem = (self.columns.packed, support, point, slope.copy(), norms, candidate.terms.l2)
-        kernels.conjugate_gradients(*problem, aim, CG_STEPS)
-        return point[1][support]
+    def _correction(self, candidate: Candidate, anchor: Array) -> tuple[Array, Array, Array]:
+        """The support, the slope on it, and Newton's step."""
+        coef, factor, norms = candidate.coef, candidate.support, self.objective.norms
+        support = factor.indices if factor else coef.nonzero()[0]
+        slope = kernels.slope_on(
+            support, coef, anchor, np.zeros(len(support)), tuple(candidate.terms)
+        )
+        if factor:
+            return support, slope, kernels.solve(factor.upper, slope)
+        point = (coef.copy(), np.zeros(len(coef)))
+        if len(support):
+            aim = CG_SHRINK * float(np.linalg.norm(slope / norms[support]))
+            problem = (self.columns.packed, support, point, slope.copy(), norms, candidate.terms.l2)
+            kernels.conjugate_gradients(*problem, aim, CG_STEPS)
+        return support, slope, point[1][support]
 
     def _refusal(self, place: tuple[int, int], reason: str) -> ConvergenceError:
         target = f" and target {place[1]}" if self.objective.design.rows.targets > 1 else ""

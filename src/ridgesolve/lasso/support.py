@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg.lapack import dpstrf, dtrtrs
+from scipy.linalg.lapack import dpstrf
 
+from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array, norms
 from ridgesolve.lasso import kernels
 from ridgesolve.lasso.columns import Columns
 
-# Cholesky finds a squared pivot by subtraction. Above this share of the column's square, enough of
-# its digits are left. Smaller ones are measured from the columns themselves.
-SAFE_PIVOT = 1e-7
+# A column's distance from the others is relative to the terms of the nearest combination. Cholesky
+# finds its square by subtraction, and from here keeps five digits. Nearer ones are measured.
+CLEAR_DISTANCE = 3e-6
+DELICATE_DISTANCE = 1e-10  # Once the factor holds a column this near, only QR may extend it.
+MOST_PROJECTIONS = 16  # Each gains a digit or more, up to the condition numbers that we resolve.
+BLOCKED_COLUMNS, BLOCKED_WORK = (
+    16,
+    1 << 19,
+)  # From here LAPACK extends the factor faster than we do.
 
 
 class Support:
-    """R with R'R = A[:, indices]' A[:, indices] + diag(l2[indices]). The columns are independent."""
+    """R with R'R = A[:, indices]' A[:, indices] + diag(l2[indices]), for independent columns."""
 
     def __init__(self, columns: Columns, column_norms: Array, l2: Array):
         self.columns, self.norms, self.l2 = columns, column_norms, l2
         self.indices = np.empty(0, np.intp)
         self.upper = np.empty((0, 0))  # R is its leading corner.
-        self._delicate = False  # Too ill-conditioned for Cholesky.
+        self._delicate = False
 
     def drop_zeros(self, coef: Array) -> None:
         self.indices = self.indices[kernels.drop_zeros(self.upper, self.indices, coef)]
@@ -31,46 +38,70 @@ class Support:
         """Add those of the new columns that are clearly independent, and return the others."""
         if self._delicate:
             return new
-        size, (beside, corner) = len(self.indices), self.columns.cross(self.indices, new)
-        corner.flat[:: len(new) + 1] += self.l2[new]
-        scale = np.sqrt(corner.diagonal())
-        beside = beside.T
-        if size:
-            beside = dtrtrs(self.upper[:size].T, beside, lower=True, lda=len(self.upper))[0]
-            corner = corner - beside.T.dot(beside)
-        corner = corner / scale / scale[:, None]
-        if not corner.diagonal().max() > SAFE_PIVOT:
-            return new
-        corner, order, rank, _ = dpstrf(corner, tol=SAFE_PIVOT)
-        taken = order[:rank] - 1
-        upper = np.zeros((size + rank, size + rank))
-        upper[:size, :size] = self.upper[:size, :size]
-        upper[:size, size:] = beside[:, taken]
-        upper[size:, size:] = np.triu(corner[:rank, :rank]) * scale[taken]
-        self.upper, self.indices = upper, np.concatenate([self.indices, new[taken]])
-        return new[order[rank:] - 1]
+        size = len(self.indices) + len(new)
+        if len(self.upper) < size:
+            roomier = np.zeros((size + size // 4,) * 2)
+            roomier[: len(self.upper), : len(self.upper)] = self.upper
+            self.upper = roomier
+        if len(new) >= BLOCKED_COLUMNS and len(new) * size * size > BLOCKED_WORK:
+            return self._add_block(new)
+        self.indices, left = kernels.extend(
+            self.upper, self.indices, new, self.columns.packed, self.norms, self.l2, CLEAR_DISTANCE
+        )
+        return left
 
     def add_or_explain(self, j: int) -> Array | None:
         """Add column j, or return the combination of the others that equals it."""
-        both = np.append(self.indices, j)
-        sizes = np.sqrt(self.norms[both] ** 2 + self.l2[both])
-        null = np.zeros(len(both))
+        packed, both = self.columns.packed, np.append(self.indices, j)
+        sizes, roots = self._sizes(both), np.sqrt(self.l2[both])
+        null, distance = np.zeros(len(both)), np.inf
         null[-1] = 1.0
-        left = kernels.residual_of(self.columns.packed, both[-1:], null[-1:])
-        for _ in range(2):  # The second time makes up for the normal equations.
-            pulls = kernels.pull_on(self.columns.packed, self.indices, left)
-            null[:-1] += kernels.solve(self.upper, pulls - self.l2[self.indices] * null[:-1])
-            left = kernels.residual_of(self.columns.packed, both, null)
-        distance = np.hypot(norms(left), norms(np.sqrt(self.l2[both]) * null))
-        blur = self.columns.resolution * np.abs(null).dot(sizes)
-        if distance <= blur:
-            return np.where(np.abs(null) * sizes > blur, -null, 0.0)[:-1]
-        stacked = np.hstack([self.columns.dense(both), np.diag(np.sqrt(self.l2[both]))])
+        left = kernels.residual_of(packed, both[-1:], null[-1:])
+        for _ in range(MOST_PROJECTIONS):
+            pulls = kernels.pull_on(packed, self.indices, left) - self.l2[self.indices] * null[:-1]
+            null[:-1] += kernels.solve(self.upper, pulls)
+            left, terms = kernels.residual_of(packed, both, null), np.abs(null) * sizes
+            before, distance = distance, np.hypot(norms(left), norms(roots * null)) / terms.sum()
+            if distance <= self.columns.resolution:
+                return np.where(terms > self.columns.resolution * sizes[-1], -null, 0.0)[:-1]
+            if not distance < 0.9 * before:
+                break
+        if not np.isfinite(distance):
+            raise Breakdown("the active columns are too nearly dependent to factor")
+        stacked = np.hstack([self.columns.dense(both), np.diag(roots)])
         upper = linalg.qr(stacked.T, overwrite_a=True, mode="r", check_finite=False)[0]
         self.upper, self.indices = np.ascontiguousarray(upper[: len(both)]), both
-        self._delicate = True
+        self._delicate |= distance < DELICATE_DISTANCE
         return None
 
-    def corner(self) -> Array:
-        """A copy of R."""
-        return self.upper[: len(self.indices), : len(self.indices)].copy()
+    def copy(self) -> Support:
+        twin = Support(self.columns, self.norms, self.l2)
+        twin.indices, twin._delicate = self.indices, self._delicate
+        twin.upper = self.upper[: len(self.indices), : len(self.indices)].copy()
+        return twin
+
+    def _add_block(self, new: Array) -> Array:
+        size, (beside, corner) = len(self.indices), self.columns.cross(self.indices, new)
+        upper, scale = self.upper, self._sizes(new)
+        beside = _divide(upper[:size, :size], beside.T, trans="T") if size else beside.T
+        corner = (corner + np.diag(self.l2[new]) - beside.T @ beside) / scale / scale[:, None]
+        corner, order, rank, _ = dpstrf(corner, tol=CLEAR_DISTANCE**2)
+        order, end = order - 1, size + rank
+        if not rank:
+            return new
+        upper[:size, size:end] = beside[:, order[:rank]]
+        upper[size:end, :size] = 0.0
+        upper[size:end, size:end] = np.triu(corner[:rank, :rank]) * scale[order[:rank]]
+        indices = np.concatenate([self.indices, new[order]])
+        inverse = _divide(upper[:end, :end], np.eye(end, rank, -size))
+        clear = norms(inverse.T * self._sizes(indices[:end])) < 1 / CLEAR_DISTANCE
+        end = size + int(np.logical_and.accumulate(clear).sum())
+        self.indices = indices[:end]
+        return indices[end:]
+
+    def _sizes(self, chosen: Array) -> Array:
+        return np.sqrt(self.norms[chosen] ** 2 + self.l2[chosen])
+
+
+def _divide(upper: Array, rhs: Array, trans: str = "N") -> Array:
+    return linalg.solve_triangular(upper, rhs, trans=trans, check_finite=False)

@@ -1,0 +1,90 @@
+"""The compiled judgement of one candidate: its duality gap, its digits and its zeros."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+from ridgesolve.kernels.jit import compiled
+from ridgesolve.lasso.kernels import Terms
+
+# A threshold under this share of ||column|| ||y|| is too small to scale a residual by, as at
+# lam = 0. The dual then takes the column to be either a combination of the others or at least
+# LEAST_DISTANCE from one, which is 1e8 times nearer than float64 can resolve.
+NEGLIGIBLE_THRESHOLD, LEAST_DISTANCE = 1e-22, 1e-24
+PENALTY_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a column's weight in the penalty.
+# A zero is clear if its pull cannot pass its threshold by more than this share of the threshold,
+# or failing that of ||column|| ||y||.
+CLEAR_SHARE, CLEAR_FLOOR = 1e-12, 1e-45
+
+Findings = tuple[Array, Array, float, float]  # Z'r, bounds on its error, ||r||, ||error of r||
+
+
+@compiled
+def duality_gap(
+    coef: Array, findings: Findings, terms: Terms, norms: Array, y_norm: float
+) -> float:
+    """The gap to the better of two dual points: the residual, and its largest feasible multiple.
+
+    It is a sum of a term for the loss and one for each column, so no objectives are subtracted.
+    """
+    (l1, l2, positive), (pulls, doubts, residual_norm, residual_error) = terms, findings
+    negligible, feasible, best = NEGLIGIBLE_THRESHOLD * y_norm, 1.0, np.inf
+    for j in range(len(coef)):
+        size = (pulls[j] if positive else abs(pulls[j])) + doubts[j]
+        if feasible * size > l1[j] > negligible * norms[j]:
+            feasible = l1[j] / size * (1 - PENALTY_ROUNDING)
+    for scale in (feasible, 1.0):
+        gap = ((1 - scale) * residual_norm + residual_error) ** 2 / 2
+        for j in range(len(coef)):
+            excess = scale * ((pulls[j] if positive else abs(pulls[j])) + doubts[j]) - l1[j]
+            if excess > 0 and norms[j] > 0:
+                floor = (LEAST_DISTANCE * norms[j]) ** 2 if l1[j] <= negligible * norms[j] else 0.0
+                gap += excess * (excess / (2 * max(l2[j], floor)))
+            if coef[j] != 0:
+                along = scale * ((pulls[j] if coef[j] > 0 else -pulls[j]) - doubts[j])
+                penalty = (l1[j] + l2[j] * abs(coef[j]) / 2) * (1 + PENALTY_ROUNDING)
+                gap += abs(coef[j]) * (penalty - along)
+        if gap < best:
+            best = gap
+    return max(best, 0.0)
+
+
+@compiled
+def judge(
+    coef: Array,
+    correction: tuple[Array, Array, Array],
+    findings: Findings,
+    terms: Terms,
+    sizes: tuple[Array, Array, float],
+    tie: float,
+) -> tuple[float, float, bool, bool]:
+    """Judge `coef` plus a correction, given as the support, the slope there, and the step.
+
+    `sizes` holds the columns' norms, the user's unit of each coefficient, and ||y||. The results
+    are the relative gap, the relative size of the step, whether the signs and zeros may be right,
+    and whether the zeros are clear.
+    """
+    (support, slope, step), (norms, units, y_norm), (l1, l2, positive) = correction, sizes, terms
+    gap, reach, energy, right = duality_gap(coef, findings, terms, norms, y_norm), 0.0, 0.0, True
+    plain_step = plain_size = weighted_step = weighted_size = 0.0
+    for i, j in enumerate(support):
+        moved, size = abs(step[i]), abs(coef[j])
+        right &= moved < size
+        plain_step, plain_size = plain_step + moved * units[j], plain_size + size * units[j]
+        weighted_step += moved * norms[j]
+        weighted_size += size * norms[j]
+        moved += 2 * UNIT_ROUNDOFF * size  # The step and its rounding may add to the objective.
+        gap += moved * (abs(slope[i]) + l2[j] * moved)
+        reach, energy = reach + moved * norms[j], energy + step[i] * slope[i]
+    # The step changes the residual by at most the root of its energy, and so every other pull.
+    shift, clear = 2 * abs(energy) ** 0.5 + findings[3], True
+    for j in range(len(coef)):
+        if coef[j] == 0 and norms[j] > 0:
+            pull, doubt = findings[0][j], shift * norms[j] + findings[1][j]
+            excess = (pull if positive else abs(pull)) - l1[j]
+            right &= excess - doubt <= tie * l1[j]
+            clear &= excess + doubt <= CLEAR_SHARE * l1[j] + CLEAR_FLOOR * norms[j] * y_norm
+    gap += reach**2
+    change = max(plain_step / plain_size, weighted_step / weighted_size) if len(step) else 0.0
+    return 2 * gap / y_norm**2 if gap else 0.0, change, right, clear

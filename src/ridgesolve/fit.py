@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,7 +58,7 @@ class RidgeFit(LinearModel):
     passes: int  # Over the rows of X.
     n_rows: int  # Of positive weight.
     _groups: list[Group]
-    _data: Problem | None
+    _data: Callable[[], Problem] | None
     _cache: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -124,7 +125,7 @@ class RidgeFit(LinearModel):
     def _inferences(self) -> list[Inference]:
         if "inferences" not in self._cache:
             self._cache["inferences"] = [
-                infer_from_data(self._data, group) if self._data else infer_from_summary(group)
+                infer_from_data(self._data(), group) if self._data else infer_from_summary(group)
                 for group in self._groups
             ]
         return self._cache["inferences"]

@@ -12,7 +12,7 @@ VECTOR_SOLVE_SIZE = 64  # From here, two vector solves beat LAPACK's one call fo
 
 
 def factor(form: Form) -> Factor:
-    return normal_factor(form, lambda upper, inverse: substitution(upper))
+    return normal_factor(form, substitution)
 
 
 def textbook(form: Form) -> Array:

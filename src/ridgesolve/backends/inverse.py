@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ridgesolve.backends.base import Factor, Form
-from ridgesolve.backends.normal import Solve, normal_factor
+from ridgesolve.backends.normal import Solve, invert, normal_factor
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.lapack import mirror_upper
@@ -23,6 +23,6 @@ def textbook(form: Form) -> Array:
         raise Breakdown("X'X + lam I is singular once rounded") from error
 
 
-def _multiplication(upper: Array, inverse: Array) -> Solve:
-    mirror_upper(inverse)
+def _multiplication(upper: Array) -> Solve:
+    inverse = mirror_upper(invert(upper))
     return lambda rhs: rhs @ inverse

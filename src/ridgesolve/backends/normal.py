@@ -39,18 +39,22 @@ def cholesky_upper(matrix: Array) -> Array:
     return upper
 
 
-def normal_factor(form: Form, solver: Callable[[Array, Array], Solve]) -> Factor:
-    """`solver` makes a solve from two upper triangles: R, and that of the inverse of A."""
+def invert(upper: Array) -> Array:
+    """The upper triangle of the inverse of R'R."""
+    return routine(lapack, "potri", upper)(upper)[0]
+
+
+def normal_factor(form: Form, solver: Callable[[Array], Solve]) -> Factor:
+    """Factor A = R'R. `solver` makes a solve from R."""
     matrix, rhs, rounding = form
     scale = np.sqrt(matrix.diagonal(), dtype=np.float64)
+    if matrix.itemsize == 4:
+        return _single_factor(form, solver, scale)
     top = max((_absolute_product(matrix, 1 / scale) / scale).tolist())  # Bounds ||scaled A||.
     upper = cholesky_upper(matrix)
-    inverse = routine(lapack, "potri", upper)(upper)[0]
-    solve = solver(upper, inverse)
-    if matrix.itemsize == 4:
-        solve = _in_single_precision(solve, scale)
+    solve, inverse = solver(upper), invert(upper)
     row_sums = _absolute_product(inverse, scale)
-    contraction = rounding * top * float((scale * row_sums).max())
+    contraction = rounding * top * max((scale * row_sums).tolist())
     if SHARPEN_CONTRACTION < contraction < np.inf:
         sharp = _scaled_norm(upper, scale) * _inverse_norm(inverse, scale, scale)
         contraction = min(contraction, rounding * sharp)
@@ -59,17 +63,27 @@ def normal_factor(form: Form, solver: Callable[[Array, Array], Solve]) -> Factor
     def first_error(weights: Array, y_norms: Array, sharp: bool) -> Array:
         if sharp:
             size = _scaled_norm(upper, scale)
-            gain = np.array([[_inverse_norm(inverse, row, scale)] for row in weights])
+            gains = [_inverse_norm(inverse, row, scale) for row in weights]
         else:
             size, column_sums = top, blas.dsymm(1.0, np.abs(inverse), weights.T).T
-            gain = (weights * row_sums).max(axis=1) * (column_sums * scale).max(axis=1)
-            gain = np.sqrt(gain)[:, None]
-        # Rounding leaves a residual of at most this norm in the scaled equations.
+            sums = zip((weights * row_sums).tolist(), (column_sums * scale).tolist(), strict=True)
+            gains = [(max(rows) * max(columns)) ** 0.5 for rows, columns in sums]
+        # Rounding leaves a residual of at most rounding * size times this, in the scaled equations.
         residual = norms(first * scale) + y_norms * size**-0.5
-        return gain * (residual * (rounding * size / (1 - contraction)))
+        return np.array([[gain * rounding * size / (1 - contraction)] for gain in gains]) * residual
 
-    spread = np.sqrt(inverse.diagonal(), dtype=np.float64)
-    return Factor(first, solve, scale, spread, contraction, first_error)
+    return Factor(first, solve, scale, np.sqrt(inverse.diagonal()), contraction, first_error)
+
+
+def _single_factor(form: Form, solver: Callable[[Array], Solve], scale: Array) -> Factor:
+    """A float32 factor is always refined, so one norm can stand in for the whole inverse."""
+    upper = cholesky_upper(form.matrix)
+    solve = _in_single_precision(solver(upper), scale)
+    weakest = LANCZOS_MARGIN * largest_eigenvalue(
+        lambda v: scale * solve((scale * v)[None])[0], len(scale)
+    )
+    contraction = form.rounding * _scaled_norm(upper, scale) * weakest
+    return Factor(solve(form.rhs), solve, scale, weakest**0.5 / scale, contraction)
 
 
 def _scaled_norm(upper: Array, scale: Array) -> float:
@@ -81,7 +95,7 @@ def _scaled_norm(upper: Array, scale: Array) -> float:
 
 def _inverse_norm(inverse: Array, left: Array, right: Array) -> float:
     """The 2-norm of diag(left) @ inverse @ diag(right)."""
-    symv = routine(blas, "symv", inverse)
+    symv = blas.dsymv
 
     def square(v: Array) -> Array:
         return right * symv(1.0, inverse, left * (left * symv(1.0, inverse, right * v)))
@@ -91,7 +105,7 @@ def _inverse_norm(inverse: Array, left: Array, right: Array) -> float:
 
 def _absolute_product(matrix: Array, vector: Array) -> Array:
     """|matrix| @ vector, for a symmetric matrix of which only the upper triangle need be set."""
-    symv, gemv = routine(blas, "symv", matrix), routine(blas, "gemv", matrix)
+    symv, gemv = blas.dsymv, blas.dgemv
     if len(matrix) <= STRIP_COLUMNS:
         return symv(1.0, np.abs(matrix), vector)
     product = np.zeros(len(matrix))

@@ -31,6 +31,8 @@ NOT_NUMBERS["S"] = NOT_NUMBERS["T"] = NOT_NUMBERS["U"]
 
 def real_array(values: Any, name: str) -> Array:
     """An array of real numbers of any dtype, without a copy where `values` is one already."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         place = _place(np.argwhere(np.ma.getmaskarray(values))[0])
         raise ValueError(f"{name} has a masked entry at {place}; fill it in or drop the row")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,13 +44,11 @@ class Problem:
         kind = OperatorDesign if isinstance(self.rows, OperatorRows) else Design
         return kind(self.rows, self.fit_intercept)
 
-    def detached(self) -> Problem:
-        """A copy with its own data, which the user's later changes cannot reach."""
+    def detached(self) -> Callable[[], Problem]:
+        """Copy the data out of reach of the user's later changes, to make a problem of later."""
         X, Y, weights, _ = self.rows.dense()
-        rows = MemoryRows(X.copy(), Y.copy(), None if weights is None else weights.copy())
-        return Problem(
-            rows, self.one_target, None, self.fit_intercept, self.standardize, self.penalty
-        )
+        arrays = (X.copy(), Y.copy(), None if weights is None else weights.copy())
+        return partial(_rebuild, arrays, self.fit_intercept, self.standardize, self.penalty)
 
     def lams(self, lam: Any) -> Array:
         """One checked lam for each target."""
@@ -79,8 +79,14 @@ def read_problem(
         frames.column_names(y, "y"),
         bool(fit_intercept),
         bool(standardize),
-        None if penalty is None else _read_penalty(penalty, rows.shape[1]),
+        None if penalty is None else read_penalty(penalty, rows.shape[1]),
     )
+
+
+def _rebuild(
+    arrays: tuple[Any, ...], fit_intercept: bool, standardize: bool, penalty: Any
+) -> Problem:
+    return Problem(MemoryRows(*arrays), False, None, fit_intercept, standardize, penalty)
 
 
 def is_dask(X: Any) -> bool:
@@ -93,7 +99,9 @@ def is_operator(X: Any) -> bool:
 
 def read_features(X: Any) -> Any:
     """X as an array, `Columns`, CSR array or operator."""
-    if type(X) is not np.ndarray and is_operator(X):
+    if type(X) is np.ndarray:
+        matrix: Any = checks.real_array(X, "X")
+    elif is_operator(X):
         checks.real_array(np.empty(0, X.dtype), "X")
         matrix = X
     else:
@@ -103,7 +111,9 @@ def read_features(X: Any) -> Any:
 
 
 def read_targets(y: Any, rows: int) -> Array:
-    Y = frames.read_matrix(y.toarray() if issparse(y) else y.compute() if is_dask(y) else y, "y")
+    if type(y) is not np.ndarray:
+        y = y.toarray() if issparse(y) else y.compute() if is_dask(y) else y
+    Y = frames.read_matrix(y, "y")
     checks.require_target_shape(Y.shape, rows)
     return Y[:]
 
@@ -137,7 +147,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array:
     return np.ascontiguousarray(np.broadcast_to(weights, rows))
 
 
-def _read_penalty(penalty: Any, columns: int) -> Any:
+def read_penalty(penalty: Any, columns: int) -> Any:
     if issparse(penalty) and np.prod(penalty.shape) > HOLDABLE_CELLS:
         values = read_sparse(penalty, "penalty")
     else:

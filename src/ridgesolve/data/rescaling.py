@@ -39,7 +39,8 @@ class Rescaling(NamedTuple):
 
 def looks_safe(squares: Array) -> bool:
     """Whether sums of squares rule out NaN, infinity, overflow and underflow. Zero does not."""
-    return bool(squares.min() >= SMALLEST_SAFE_SQUARE and squares.max() <= LARGEST_SAFE_SQUARE)
+    safe = (squares >= SMALLEST_SAFE_SQUARE) & (squares <= LARGEST_SAFE_SQUARE)
+    return np.count_nonzero(safe) == safe.size
 
 
 def find_rescaling(rows: Rows) -> Rescaling | None:

@@ -14,6 +14,7 @@ from scipy import sparse
 from ridgesolve.data.checks import Names, require_finite, require_memory
 from ridgesolve.data.frames import Columns
 from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.lapack import BLAS_PANEL_ROWS
 from ridgesolve.kernels.threads import THREADED_BLAS_SIZE, thread_count, tree_reduce
 from ridgesolve.progress import Meter, Progress
 
@@ -25,6 +26,7 @@ SMALLEST_BLOCK_BYTES = 1 << 20
 LARGEST_BLOCK_BYTES = 1 << 22
 BLOCK_SHARE = 1 / 32  # Of X's own size, so that several threads' copies stay under a quarter.
 LARGEST_MAPPED_BYTES = 1 << 28  # A larger memmap may not fit in memory, so passes count for more.
+FEWEST_BLOCK_ROWS = 64
 WORDS_PER_TARGET = 7  # What a pass keeps for each row and target: residuals in several words.
 
 
@@ -141,11 +143,16 @@ class MemoryRows(Rows):
         self.shape = (X.shape[0], X.shape[1])
         size = min(max(X.nbytes * BLOCK_SHARE, SMALLEST_BLOCK_BYTES), LARGEST_BLOCK_BYTES)
         row_bytes = 8 * (X.shape[1] + min(WORDS_PER_TARGET * self.targets, X.shape[1] + 2))
-        self._block_rows = max(int(size // row_bytes), 64)
+        fewest = max(min(BLAS_PANEL_ROWS, int(X.shape[0] * BLOCK_SHARE)), FEWEST_BLOCK_ROWS)
+        self._block_rows = max(int(size // row_bytes), fewest)
         if weights is not None and not weights.all():
             self._drop_rows(weights == 0)
+        self._single: Block | None = None
         n = self.shape[0]
-        self._single = self._block(slice(0, n)) if 0 < n <= self._block_rows else None
+        if self._kept is None and 0 < n <= self._block_rows and type(X) is np.ndarray:
+            self._single = Block(_floats(X), _floats(Y), weights, range(first_row, first_row + n))
+        elif 0 < n <= self._block_rows:
+            self._single = self._block(slice(0, n))
 
     def fold(
         self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0

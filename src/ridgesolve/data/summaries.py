@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,21 +17,23 @@ from scipy.linalg.lapack import dpstrf
 from ridgesolve.data.checks import require_memory
 from ridgesolve.data.rows import Block, Rows
 from ridgesolve.kernels import lapack
+from ridgesolve.kernels.ball import dense_kernels
 from ridgesolve.kernels.floats import (
     PANEL_ROWS,
     SINGLE_ROUNDOFF,
+    TILE,
     UNIT_ROUNDOFF,
     Array,
     nonzero,
     sum_rounding,
 )
+from ridgesolve.kernels.lapack import BLAS_PANEL_ROWS
 
 TINY_CELLS, TINY_ROWS = (
     20_000,
     2_048,
 )  # Up to here NumPy alone is as fast, and Numba stays unloaded.
 FUSED_COLUMNS = 320  # Up to here our kernel, which shifts as it multiplies, beats BLAS.
-BLAS_PANEL_ROWS = 384  # BLAS restarts its sums at least this often.
 RUN_ROWS_PER_COLUMN = 16  # Merging two summaries then costs little beside making them.
 FUSED_RUN_CELLS = 1 << 21  # Runs this long make handing the GIL between threads rare.
 QR_PANEL_CELLS = 1 << 16  # Rows reflected at once: they stay in the second-level cache.
@@ -161,7 +163,7 @@ def triangle_of(rows: Rows, shift: Shift) -> Triangle:
 
 def blas_rounding(rows: int, single: bool = False) -> float:
     """The relative error of a BLAS inner product of this length."""
-    terms = min(rows, BLAS_PANEL_ROWS) + rows // BLAS_PANEL_ROWS
+    terms = min(rows, BLAS_PANEL_ROWS) + 2 * rows // BLAS_PANEL_ROWS
     return sum_rounding(terms) * (SINGLE_ROUNDOFF if single else UNIT_ROUNDOFF)
 
 
@@ -203,24 +205,20 @@ def _tiny_gram(shift: Shift, blocks: Iterator[Block]) -> Gram:
     first, *others = _dense(blocks)
     loaded = np.vstack([*map(shift.load, [first, *others])]) if others else shift.load(first)
     q = shift.ones + first.X.shape[1]
-    if loaded.shape[1] <= 2 * q:
-        square = loaded.T.dot(loaded)
-        return Gram(square[:q], square.diagonal().copy(), blas_rounding(len(loaded)))
-    squares = np.einsum("ij,ij->j", loaded, loaded)
-    return Gram(loaded[:, :q].T @ loaded, squares, blas_rounding(len(loaded)))
+    height = q if loaded.shape[1] > 2 * q else None  # Skip Y'Y where it would be the most work.
+    top = reduce(np.add, [panel[:, :height].T.dot(panel) for panel in lapack.panels(loaded)])
+    squares = np.einsum("ij,ij->j", loaded, loaded) if height else top.diagonal().copy()
+    return Gram(top[:q], squares, blas_rounding(len(loaded)))
 
 
 def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
-    from ridgesolve.kernels.dense import gram_kernel
-    from ridgesolve.kernels.simd import TILE
-
-    width = len(shift.values)
+    width, kernel = len(shift.values), dense_kernels().gram_kernel()
     # With few targets, one more row of tiles gives their squares at almost no cost.
     height = width if width <= q + 1 else q
     words = np.zeros((2, height + -height % TILE, width + -width % TILE))
     squares, values = np.zeros(width), np.concatenate([shift.values, np.zeros(TILE)])
     for block in _dense(blocks):
-        gram_kernel()(words, squares, block.X, block.Y, block.weights_or_none, values, shift.ones)
+        kernel(words, squares, block.X, block.Y, block.weights_or_none, values, shift.ones)
     upper = words[0, :width, :width] + words[1, :width, :width]
     squares[: len(upper)] = upper.diagonal()
     return Gram(upper[:q], squares, sum_rounding(PANEL_ROWS) * UNIT_ROUNDOFF)

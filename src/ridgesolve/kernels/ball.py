@@ -13,6 +13,7 @@ from ridgesolve.kernels.floats import Array
 
 PADDING = 8  # Rows are stored in whole vectors of the widest kind, so kernels need no tail loop.
 REPACK_TARGETS = 4  # From here a transposed copy of a matrix costs less than gathering from it.
+SLICED_TARGETS = 32  # From here BLAS on exact slices beats our kernel.
 SAFETY = 1.001  # Covers the float64 rounding of a radius.
 
 _ONE = np.ones((1, 1))
@@ -115,7 +116,7 @@ class Ball:
         if other._store.shape != self._store.shape or other.length != self.length:
             other = other.spread(self.targets, self.length)
         if self._store.size:
-            kernel = _dense().entrywise_product_kernel(self.words)
+            kernel = dense_kernels().entrywise_product_kernel(self.words)
             kernel(self._store, _forwards(factor), other._store, (0.0,) * self.words)
         return self
 
@@ -132,10 +133,14 @@ class Ball:
             raise AssertionError("the shapes in a ball product do not match")
         if not isinstance(matrix, np.ndarray):
             self._add_sparse_product(matrix, other)
+        elif self.words == 2 and self.targets >= SLICED_TARGETS and self.length and other.length:
+            from ridgesolve.kernels.sliced import add_sliced_product
+
+            add_sliced_product(self, matrix, other)
         elif self._store.size and other.length:
             if self.targets >= REPACK_TARGETS and matrix.strides[0] != 8:
                 matrix = np.asfortranarray(matrix)
-            kernel = _dense().matrix_product_kernel(self.words)
+            kernel = dense_kernels().matrix_product_kernel(self.words)
             kernel(self._store, _forwards(matrix), other._store, (0.0,) * self.words)
         return self
 
@@ -211,7 +216,8 @@ def _forwards(matrix: Array) -> Array:
 
 
 @cache
-def _dense() -> ModuleType:
+def dense_kernels() -> ModuleType:
+    """The compiled kernels. The first call loads Numba."""
     from ridgesolve.kernels import dense
 
     return dense

@@ -17,6 +17,7 @@ SINGLE_ROUNDOFF = 2.0**-24
 SMALLEST_FLOAT = 2.0**-1074
 
 PANEL_ROWS = 64  # The length of each plain sum in our Gram kernel: short, so that it rounds little.
+TILE = 8  # Its sums held in registers: enough to hide a multiply-add's latency, in whole vectors.
 HYPOT_SIZE = 512  # Up to here one call of the slow hypot beats several of anything else.
 PLAIN_NORM_FLOOR = 2.0**-480  # Above it, squares that underflow are too small to matter.
 LANCZOS_STEPS = 40  # From a random start, enough for 2% on any spectrum, with high probability.

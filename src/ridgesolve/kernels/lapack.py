@@ -15,6 +15,8 @@ from scipy.linalg import cython_blas, cython_lapack
 
 from ridgesolve.kernels.floats import Array
 
+# The longest sum left to BLAS. OpenBLAS restarts its own sums this often, so it costs no speed.
+BLAS_PANEL_ROWS = 384
 QR_PANEL = 16  # The fastest block of reflectors from 20 to 500 columns...
 WIDE_QR_PANEL = 48  # ...and beyond.
 WIDE_QR_COLUMNS = 500
@@ -25,15 +27,21 @@ _BELOW = np.tri(MIRROR_STRIP, k=-1, dtype=bool)
 
 def add_cross_products(top: Array, rows: Array) -> None:
     """Add rows[:, :q]' rows to the upper trapezoid of the q-row, Fortran-ordered `top`."""
-    (q, width), count = top.shape, len(rows)
+    q, width = top.shape
     prefix, one = "s" if rows.dtype == np.float32 else "d", np.ones(1, rows.dtype)
     by_row = rows.flags.c_contiguous  # Then Fortran sees the transpose.
-    first, second, lead = ("N", "T", width) if by_row else ("T", "N", count)
-    _call(prefix + "syrk", "U", first, q, count, one, rows, lead, one, top, q)
-    if width > q:
-        sizes = (q, width - q, count)
-        right, out = rows[:, q:], top[:, q:]
-        _call(prefix + "gemm", first, second, *sizes, one, rows, lead, right, lead, one, out, q)
+    first, second, lead = ("N", "T", width) if by_row else ("T", "N", len(rows))
+    for panel in panels(rows):
+        _call(prefix + "syrk", "U", first, q, len(panel), one, panel, lead, one, top, q)
+        if width > q:
+            factors = (q, width - q, len(panel), one, panel, lead, panel[:, q:], lead)
+            _call(prefix + "gemm", first, second, *factors, one, top[:, q:], q)
+
+
+def panels(rows: Array) -> list[Array]:
+    """Views of equal height, short enough for `BLAS_PANEL_ROWS` to limit the rounding."""
+    count = -(-len(rows) // BLAS_PANEL_ROWS)
+    return [rows] if count == 1 else np.array_split(rows, count)
 
 
 def absorb_rows(top: Array, rows: Array, triangular: bool = False) -> None:

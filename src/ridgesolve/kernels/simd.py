@@ -16,10 +16,9 @@ from numba.core import cgutils, registry
 from numba.extending import intrinsic, models, register_model
 
 from ridgesolve.kernels import error_free
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF
+from ridgesolve.kernels.floats import TILE, UNIT_ROUNDOFF
 
 LANES = 8 if "+avx512f" in registry.cpu_target.target_context.codegen().magic_tuple()[2] else 4
-TILE = 8  # Independent sums enough to hide the latency of a multiply-add; a multiple of LANES.
 SLACK_TO_RADIUS = 1.001 * UNIT_ROUNDOFF  # The excess covers the rounding of the slack itself.
 
 _DOUBLE = ir.DoubleType()

@@ -37,7 +37,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.limits = [library.num_threads for library in _blas_libraries()]
+                self.limits = _blas_limits()
                 for library in _blas_libraries():
                     library.set_num_threads(1)
             self.users += 1
@@ -78,7 +78,7 @@ def thread_count() -> int:
     with serial_blas.lock:
         limits = serial_blas.limits
         if not serial_blas.users:
-            limits = [library.num_threads for library in _blas_libraries()]
+            limits = _blas_limits()
     return min(limits) if limits else os.cpu_count() or 1
 
 
@@ -91,7 +91,7 @@ def tree_reduce(
 ) -> T:
     """Merge run(0), ..., run(count - 1) in a fixed binary tree, calling `finished` after each."""
     tree = _Tree(run, merge, count, finished)
-    threads = 1 if _confined.get() else min(threads or thread_count(), count)
+    threads = 1 if count == 1 or _confined.get() else min(threads or thread_count(), count)
     if threads == 1:
         tree.work()
         return tree.result
@@ -151,6 +151,10 @@ class _Tree(Generic[T]):
                 value = self._merge(value, other) if index < sibling else self._merge(other, value)
             index >>= 1
         self.result = value
+
+
+def _blas_limits() -> list[int]:
+    return [library.get_num_threads() or 1 for library in _blas_libraries()]
 
 
 @cache

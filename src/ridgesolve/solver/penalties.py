@@ -10,10 +10,9 @@ from scipy.sparse import issparse
 
 from ridgesolve.data.design import Design
 from ridgesolve.data.problem import Problem
-from ridgesolve.data.summaries import blas_rounding
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
-from ridgesolve.kernels.floats import Array, norms
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms, sum_rounding
 
 # A penalty 2^300 outweighs any column in the safe range by 2^160. Its coefficient is then inversely
 # proportional to it to 48 digits, so the rest of a larger one can be divided out afterwards.
@@ -93,7 +92,7 @@ class MatrixPenalty:
         self.diagonal = self._padded((self._root * self._root).sum(axis=0))
         if not self.diagonal.max() < UNCAPPED_LAM:
             raise Breakdown("the penalty outweighs the data by more than float64 can span")
-        self.rounding = blas_rounding(int((self._root != 0).sum(axis=0).max()))
+        self.rounding = sum_rounding(int((self._root != 0).sum(axis=0).max())) * UNIT_ROUNDOFF
 
     def add_to(self, matrix: Array) -> None:
         square = self._root.T @ self._root

@@ -98,7 +98,7 @@ class Primal:
         y_squares = design.squares[design.size :][self.targets]
         y_norms = np.sqrt(y_squares)
         error = relative_errors(factor.first_error(self.weights, y_norms, False), self.weights, x)
-        worst = error.max()
+        worst = error[error.argmax()]
         if aim < worst < aim * design.size and design.rows.shape[0] * x.size > SHARPENING_WORK:
             error = relative_errors(
                 factor.first_error(self.weights, y_norms, True), self.weights, x
@@ -111,12 +111,14 @@ class Primal:
             return None
         if not design.ones:
             return Answer(x, np.zeros(len(x)), squares, error)
-        intercept = (design.y_shift[self.targets] - x[:, 1:] @ design.x_shift) + x[:, 0]
+        intercept = (design.y_shift[self.targets] - x[:, 1:].dot(design.x_shift)) + x[:, 0]
         return Answer(x[:, 1:], intercept, squares, error)
 
     def _squares(self, before: Array, gradient: Array, delta: Array, x: Array) -> Array:
         """The squared residual at x, from the one at x - delta and the gradient there."""
-        return before - np.vecdot(delta, gradient + self.penalty.times(2 * x - delta))
+        return before - np.vecdot(
+            delta, gradient + self.penalty.times(x if delta is x else 2 * x - delta)
+        )
 
 
 def penalised(

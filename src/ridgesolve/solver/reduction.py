@@ -12,8 +12,8 @@ from scipy import linalg
 from scipy.linalg.lapack import dormqr
 
 from ridgesolve.backends.base import Backend, Factor, Form
-from ridgesolve.data.summaries import QR_ROUNDING, Triangle, blas_rounding
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms
+from ridgesolve.data.summaries import QR_ROUNDING, Triangle
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms, sum_rounding
 
 # An unpenalised column gets this share of its norm as the root of a penalty, in the factor only.
 # That is less than the factor's own rounding, and refinement removes both.
@@ -40,7 +40,7 @@ class Reduction:
         n, k = self._rhs.shape
         if not backend.triangular:
             matrix = self._core.T @ self._core + ridge * np.eye(n)
-            return Form(matrix, self._rhs.T @ self._core, blas_rounding(n))
+            return Form(matrix, self._rhs.T @ self._core, sum_rounding(n) * UNIT_ROUNDOFF)
         triangle = Triangle.empty(n, k)
         triangle.top[:, :n] = ridge**0.5 * np.eye(n)
         triangle.absorb(np.asfortranarray(np.hstack([self._core, self._rhs])))

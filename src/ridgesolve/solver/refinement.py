@@ -127,4 +127,4 @@ def relative_errors(errors: Array, weights: Array, coef: Array) -> Array:
     """The worst relative error of each target, from absolute ones in each weighted norm."""
     room = norms(weights[:, None, :] * coef) - errors  # The true solution is at least this large.
     ratios = errors / np.maximum(room, SMALLEST_FLOAT)  # No error is none, even of zero.
-    return np.maximum(*ratios)
+    return np.maximum(ratios[0], ratios[1])

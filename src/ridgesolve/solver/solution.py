@@ -62,7 +62,7 @@ def certified(
 ) -> Solution:
     """Check an answer against `tol` and undo any rescaling. `rescaling.y` is for its targets."""
     coef, intercept, squares, errors = answer
-    bound = float(errors.max()) + OUTPUT_ROUNDING
+    bound = float(errors[errors.argmax()]) + OUTPUT_ROUNDING
     if not bound <= tol:
         raise Breakdown(f"the error bound stalled at {bound:.1e}", bound)
     residual_norm = np.sqrt(np.maximum(squares, 0.0))

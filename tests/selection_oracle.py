@@ -84,12 +84,13 @@ class Exact:
     def loo(self, lam):
         return self.mse(self.loo_residuals(lam), self.rows)
 
-    def df_and_gcv(self, lam):
+    def smoothing(self, lam):
+        """df, the mean squared residual, and GCV where that is defined."""
         rows, P = self.rows, self.penalty(self.rows)
         X, w, n = self.X[rows], self.w[rows], len(rows)
         X = X - w @ X / w.sum() * int(self.ones)
         gram = product(X.T * w, X)
         df = shortest_solution(gram + P * rational(lam)[()], gram).trace() + int(self.ones)
-        if df == n:
-            return float(n), None
-        return float(floats(df)), self.mse(self.residuals(rows, rows, lam, P) / (1 - df / n), rows)
+        residuals = self.residuals(rows, rows, lam, P)
+        gcv = None if df == n else self.mse(residuals / (1 - df / n), rows)
+        return float(floats(df)), self.mse(residuals, rows), gcv

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ridgesolve.data.design import Design
 from ridgesolve.data.rescaling import Rescaling
 from ridgesolve.data.rows import Block
 from ridgesolve.data.summaries import Shift
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array, nonzero, norms
-from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil
+from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
+from ridgesolve.solver.penalties import Penalty
 from ridgesolve.solver.solution import error_weights
 
 PRECISE_WORDS = 3  # Shift, basis and residual can each cancel up to a word between them.
@@ -41,6 +43,14 @@ class Whitening(NamedTuple):
         return loaded if block.weights is None else loaded * np.sqrt(block.weights)[:, None]
 
 
+class Blur(NamedTuple):
+    """The errors that a frame's own rounding puts into the entries of x."""
+
+    by_dual: Array  # For a dual solution of norm one.
+    by_size: Array  # For each unit of...
+    sizes: Array  # ...these, which are by target, and may be by lam.
+
+
 @dataclass
 class Frame:
     """x = `origin` + `basis` @ coordinates, where x is [shifted intercept, coef] after rescaling.
@@ -55,19 +65,28 @@ class Frame:
     excess: Array | int = 0
     origin: Array | None = None
     whitening: Whitening | None = None
-    blur: Array | None = None  # The error of each entry of x, for a dual solution of norm one.
+    blur: Blur | None = None
 
     def load(self, block: Block) -> Array:
         """The weighted columns that `basis` applies to, and then the targets."""
         block = self.rescaling.block(block) if self.rescaling else block
         return self.whitening.load(self.shift, block) if self.whitening else self.shift.load(block)
 
-    def split(self, loaded: Array) -> tuple[Array, Array]:
+    def split(self, loaded: Array, scratch: Scratch) -> tuple[Array, Array]:
         """What each basis vector predicts, and what is left to predict, as rows."""
         columns, targets = loaded.T[: len(self.basis)], loaded.T[len(self.basis) :]
         if self.origin is not None:
             targets = targets - self.origin @ columns
-        return self.basis.T @ columns, targets
+        return scratch.product("features", self.basis.T, columns), targets
+
+
+def design_frame(
+    design: Design, penalty: Penalty, basis: Array, whitening: Whitening | None = None
+) -> Frame:
+    column_norms = np.sqrt(np.maximum(design.centred_squares[design.ones : design.size], 0.0))
+    return Frame(
+        design.rescaling, design.shift, basis, column_norms, penalty.excess, whitening=whitening
+    )
 
 
 class Dual(NamedTuple):
@@ -97,7 +116,8 @@ class Family:
         if self.dual is None or self.frame.blur is None:
             return 0.0
         squares = np.einsum("ij,ij->j", self.dual.rows, self.dual.rows)
-        return norms(self.frame.blur * column_weights) * self.pencil.size(squares)
+        by_dual, by_size = (norms(errors * column_weights) for errors in self.frame.blur[:2])
+        return by_dual * self.pencil.size(squares) + by_size * self.frame.blur.sizes
 
     def coefficients(self) -> tuple[Array, Array, Array]:
         """Coefficients by lam, target and column; intercepts; and each lam's relative error."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms
 from ridgesolve.ridge import SMALLEST_TOL
 from ridgesolve.selection.case import Case, score_errors
 from ridgesolve.selection.family import PRECISE_WORDS, Family, Frame
-from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil
+from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
+from ridgesolve.selection.subsets import dense_blocks, run_rows
 from ridgesolve.selection.sweep import Best, families
 
 DIRECT_SOLUTIONS = 2  # Times the basis size. Up to here partial fractions would save nothing.
@@ -58,7 +60,8 @@ def held_out(
             offer(index, factor, sums.squares, doubts + _doubts(family, sums), sums.totals)
             if (best.errors[index] <= train.tol).all():
                 continue
-        sums = test.problem.rows.reduce(partial(_from_rows, family.pencil, frame), Sums.merge)
+        rows = test.problem.rows
+        sums = rows.fold(partial(_from_rows, family.pencil, frame), Sums.merge, run_rows(rows))
         offer(index, factor, sums.squares, _doubts(family, sums), sums.totals)
     for place in np.flatnonzero(best.errors > train.tol):
         try:
@@ -69,15 +72,15 @@ def held_out(
     return best
 
 
-def _from_rows(pencil: Pencil, frame: Frame, block: Block) -> Sums:
-    return reduce(Sums.merge, (_dense_sums(pencil, frame, part) for part in block.dense_parts()))
+def _from_rows(pencil: Pencil, frame: Frame, blocks: Iterator[Block]) -> Sums:
+    return reduce(Sums.merge, map(partial(_sums, pencil, frame, Scratch()), dense_blocks(blocks)))
 
 
-def _dense_sums(pencil: Pencil, frame: Frame, block: Block) -> Sums:
+def _sums(pencil: Pencil, frame: Frame, scratch: Scratch, block: Block) -> Sums:
     loaded = frame.load(block)
-    features, targets = frame.split(loaded)
+    features, targets = frame.split(loaded, scratch)
     squares, totals = np.empty((2, *pencil.drive.shape))
-    for chosen, fitted in pencil.combine(features):
+    for chosen, fitted in pencil.combine(features, scratch):
         left = np.subtract(targets, fitted, out=fitted)
         squares[chosen], totals[chosen] = np.vecdot(left, left), left.sum(axis=2)
     column_squares = np.einsum("ij,ij->j", loaded, loaded)

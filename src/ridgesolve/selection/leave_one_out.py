@@ -1,4 +1,4 @@
-"""Exact leave-one-out and GCV over a grid: by formula where that is accurate, else by refits."""
+"""Exact leave-one-out over a grid: by formula where that is accurate, else by refits."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ridgesolve.progress import Meter, Progress
 from ridgesolve.selection.case import Case, score_errors
 from ridgesolve.selection.family import Family
 from ridgesolve.selection.held_out import held_out
-from ridgesolve.selection.leverage import Tally, leave_out, pooling
+from ridgesolve.selection.leverage import LeftOut, Tally, leave_out, pooling
 from ridgesolve.selection.sweep import Best
 
 # Refits stop at about a minute's work. A lam that needs more is marked unreliable instead.
@@ -32,7 +32,6 @@ class LeaveOneOut:
         self._case, self._lams, self._keep_rows = case, lams, keep_rows
         if keep_rows:
             require_memory(24 * count * k * n, "keeping every leave-one-out residual")
-        self.gcv = Best(count, roots=(k,), residual_roots=(k,), df=())
         # Until `finish`, each hard row adds one to a lam's error, so the fewest hard rows win.
         self._best = Best(count, moments=(3, k + 1), doubts=(k,), rows=(k, n * keep_rows))
         self._hard: dict[int, Array] = {}
@@ -63,13 +62,10 @@ class LeaveOneOut:
         variance = np.maximum(squares - 2 * scores * weighted + scores**2 * overlap, 0.0)
         return np.where(scores == 0, 0.0, np.sqrt(variance * n / (n - 1)) / scores)
 
-    def offer(self, index: Array, family: Family) -> None:
-        case = self._case
-        tally, doubts, residual_roots, roots, gcv_doubts, df = leave_out(
-            case, family, self._keep_rows
-        )
-        errors = score_errors(roots, gcv_doubts)
-        self.gcv.offer(index, errors, roots=roots, residual_roots=residual_roots, df=df)
+    def offer(self, index: Array, family: Family) -> LeftOut:
+        """Keep what improves on earlier offers. Returns all that the pass found."""
+        case, found = self._case, leave_out(self._case, family, self._keep_rows)
+        tally, doubts = found.tally, found.doubts
         errors = score_errors(np.sqrt(tally.moments[:, 0, :-1]), doubts)
         numbers, hard = np.empty(0, int), np.empty((len(index), 0), bool)
         if tally.hard:
@@ -82,6 +78,7 @@ class LeaveOneOut:
                 self._hard[index[at]] = np.searchsorted(case.numbers, numbers[hard[at]])
         rows = {"rows": np.concatenate([r for _, r in tally.rows], axis=2)} if tally.rows else {}
         self._best.offer(index, errors, moments=tally.moments, doubts=doubts, **rows)
+        return found
 
     def finish(self, progress: Progress) -> None:
         """Refit without each hard row, and without every row where no formula was accurate."""

@@ -5,6 +5,7 @@ Rows for which that quotient is unsafe are left out of the sums and reported as 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import NamedTuple
@@ -15,8 +16,8 @@ from ridgesolve.data.rows import Block
 from ridgesolve.kernels.floats import Array
 from ridgesolve.selection.case import Case
 from ridgesolve.selection.family import Dual, Family, Frame
-from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil
-from ridgesolve.selection.subsets import numbers_of
+from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
+from ridgesolve.selection.subsets import dense_blocks, numbers_of, run_rows
 
 HARD_SHARE = 1 / 8  # Of tol: a row is hard if its 1 - leverage may err by more.
 HIGH_LEVERAGE = 0.5  # Below it nothing cancels, so a refit would be no more accurate.
@@ -49,13 +50,11 @@ class Tally:
     def add(self, chosen: slice | Array, errors: Array, shares: Array, pooling: Array) -> None:
         """Count weighted errors, given by lam, target and row. They are overwritten."""
         terms = np.multiply(errors, errors, out=errors)
-        found = np.empty((len(terms), 3, len(pooling) + 1))
-        found[:, :, :-1] = _moments(terms, shares)
-        if len(pooling) == 1:
-            found[:, :, 1] = found[:, :, 0]
-        else:
-            found[:, :, -1:] = _moments((pooling @ terms)[:, None], shares)
-        self.moments[chosen] += found
+        pooled = terms if len(pooling) == 1 else (pooling @ terms)[:, None]
+        found = np.empty((3, len(terms), len(pooling) + 1))
+        found[:, :, :-1] = own = _moments(terms, shares)
+        found[:, :, -1:] = own if pooled is terms else _moments(pooled, shares)
+        self.moments[chosen] += found.swapaxes(0, 1)
 
     def merge(self, other: Tally) -> Tally:
         return Tally(self.moments + other.moments, self.hard + other.hard, self.rows + other.rows)
@@ -67,9 +66,11 @@ class LeftOut(NamedTuple):
     tally: Tally
     doubts: Array  # The error in the root of the tally.
     residual_roots: Array
+    residual_doubts: Array
     gcv_roots: Array
     gcv_doubts: Array
     df: Array
+    df_doubts: Array
 
 
 class _Pass(NamedTuple):
@@ -108,7 +109,7 @@ def _from_primal(case: Case, pencil: Pencil, frame: Frame, scoring: Scoring) -> 
     limits = np.maximum(allowed / (allowed + peak), 1 - total / allowed) - STEP_ROUNDING / allowed
     visit = partial(_visit, pencil, frame, np.maximum(limits, HIGH_LEVERAGE), scoring)
     rows = case.problem.rows
-    tally, squares, (df, plain, leveraged), highest = rows.reduce(visit, _Pass.merge)
+    tally, squares, (df, plain, leveraged), highest = rows.fold(visit, _Pass.merge, run_rows(rows))
 
     factor, n = scoring.factor, rows.shape[0]
     drive = np.where(pencil.trusted[:, None], pencil.drive * factor, np.inf)
@@ -117,23 +118,31 @@ def _from_primal(case: Case, pencil: Pencil, frame: Frame, scoring: Scoring) -> 
     doubts = np.sqrt(np.minimum(peak * leveraged, total * plain))[:, None] * drive + evaluation
     doubts += slip[:, None] * np.sqrt(tally.moments[:, 0, :-1])
     roots, spare = np.sqrt(squares) * factor, np.maximum(n - df, 0.0)[:, None]
-    gcv_doubts = np.sqrt(total)[:, None] * drive + evaluation
-    gcv_doubts += roots * (total + STEP_ROUNDING * df)[:, None] / spare
-    return LeftOut(tally, doubts, roots, roots * n / spare, gcv_doubts * n / spare, df)
+    root_doubts, df_doubts = (
+        np.sqrt(total)[:, None] * drive + evaluation,
+        total + STEP_ROUNDING * df,
+    )
+    gcv_doubts = (root_doubts + roots * df_doubts[:, None] / spare) * n / spare
+    return LeftOut(tally, doubts, roots, root_doubts, roots * n / spare, gcv_doubts, df, df_doubts)
 
 
-def _visit(pencil: Pencil, frame: Frame, limits: Array, scoring: Scoring, block: Block) -> _Pass:
-    visit = partial(_visit_dense, pencil, frame, limits, scoring)
-    return reduce(_Pass.merge, map(visit, block.dense_parts()))
-
-
-def _visit_dense(
-    pencil: Pencil, frame: Frame, limits: Array, scoring: Scoring, block: Block
+def _visit(
+    pencil: Pencil, frame: Frame, limits: Array, scoring: Scoring, blocks: Iterator[Block]
 ) -> _Pass:
-    features, targets = frame.split(frame.load(block))
-    leverages = pencil.gains @ (features * features)
+    visit = partial(_visit_block, pencil, frame, limits, scoring, Scratch())
+    return reduce(_Pass.merge, map(visit, dense_blocks(blocks)))
+
+
+def _visit_block(
+    pencil: Pencil, frame: Frame, limits: Array, scoring: Scoring, scratch: Scratch, block: Block
+) -> _Pass:
+    features, targets = frame.split(frame.load(block), scratch)
+    targets = np.ascontiguousarray(targets)
+    squared = np.square(features, out=scratch.matrix("squared", *features.shape))
+    leverages = scratch.product("leverages", pencil.gains, squared)
     tally, squares = Tally.empty(*pencil.drive.shape), np.empty(pencil.drive.shape)
-    df, highest, inflation = leverages.sum(axis=1), leverages.max(axis=1), 1 - leverages
+    df, highest = leverages.sum(axis=1), leverages.max(axis=1)
+    inflation = np.subtract(1, leverages, out=scratch.matrix("squared", *leverages.shape))
     np.reciprocal(inflation, out=inflation)
     if (highest > limits).any():
         hard = leverages > limits[:, None]
@@ -144,7 +153,7 @@ def _visit_dense(
     shares = np.ldexp(weights, frame.rescaling.weight if frame.rescaling else 0)
     shares /= scoring.total_weight
     kept = []
-    for chosen, fitted in pencil.combine(features):
+    for chosen, fitted in pencil.combine(features, scratch):
         errors = np.subtract(targets, fitted, out=fitted)
         squares[chosen] = np.vecdot(errors, errors)
         errors *= inflation[chosen, None, :]
@@ -190,11 +199,13 @@ def _from_dual(case: Case, pencil: Pencil, dual: Dual, scoring: Scoring) -> Left
     doubts += inflation.max(axis=1, keepdims=True) * blurred
     # GCV is n ||residual|| / (n - df), and lam cancels from that, so it has a limit at zero.
     total, ridges = wobble.sum(axis=1, keepdims=True), pencil.ratios[:, None] * dual.ridge
-    gcv_doubts = np.sqrt(total) * drive + blurred + sizes * (total / trace + STEP_ROUNDING)
+    size_doubts = np.sqrt(total) * drive + blurred
+    gcv_doubts = (size_doubts + sizes * (total / trace + STEP_ROUNDING)) * n / trace
     df = np.maximum(n - (ridges * trace)[:, 0], n - len(spread))
-    return LeftOut(tally, doubts, ridges * sizes, n * sizes / trace, n * gcv_doubts / trace, df)
+    residual = ridges * sizes, ridges * size_doubts
+    df_doubts = (ridges * total)[:, 0] + STEP_ROUNDING * n
+    return LeftOut(tally, doubts, *residual, n * sizes / trace, gcv_doubts, df, df_doubts)
 
 
-def _moments(terms: Array, shares: Array) -> Array:
-    plain, weighted = (terms @ np.stack([np.ones(len(shares)), shares], axis=1)).transpose(2, 0, 1)
-    return np.stack([plain, np.vecdot(terms, terms), weighted], axis=1)
+def _moments(terms: Array, shares: Array) -> tuple[Array, Array, Array]:
+    return np.vecdot(terms, np.ones(len(shares))), np.vecdot(terms, terms), np.vecdot(terms, shares)

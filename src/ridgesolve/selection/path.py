@@ -13,7 +13,7 @@ from ridgesolve.kernels.floats import Array, norms
 from ridgesolve.progress import Meter, Progress
 from ridgesolve.ridge import DEFAULT_TOL
 from ridgesolve.selection import grid
-from ridgesolve.selection.case import DEFAULT_SELECTION_TOL, Case, check_selection_tol
+from ridgesolve.selection.case import DEFAULT_SELECTION_TOL, Case, check_selection_tol, score_errors
 from ridgesolve.selection.conditions import Conditions
 from ridgesolve.selection.leave_one_out import LeaveOneOut
 from ridgesolve.selection.path_result import Points, RidgePath
@@ -89,30 +89,37 @@ def _points(case: Case, lams: Array, progress: Progress) -> Points:
     require_memory(32 * len(lams) * k * p, f"a path of {len(lams)} x {p} x {k} coefficients")
     fits, left_out = Best(len(lams), coefs=(k, p), intercepts=(k,)), LeaveOneOut(case, lams)
 
+    gcv, smoothing = Best(len(lams), roots=(k,)), Best(len(lams), residuals=(k,), df=())
+
     def unscored() -> Array:
-        return left_out.unsettled() | (left_out.gcv.errors > case.tol)
+        return left_out.unsettled() | (np.maximum(gcv.errors, smoothing.errors) > case.tol)
 
     for index, family in families(case, lams, lambda: unscored() | (fits.errors > case.tol)):
         if (fits.errors[index] > case.tol).any():
             coefs, intercepts, errors = family.coefficients()
             fits.offer(index, errors, coefs=coefs, intercepts=intercepts)
         if unscored()[index].any():
-            left_out.offer(index, family)
+            found = left_out.offer(index, family)
+            gcv.offer(index, score_errors(found.gcv_roots, found.gcv_doubts), roots=found.gcv_roots)
+            errors = score_errors(found.residual_roots, found.residual_doubts)
+            errors = np.maximum(errors, found.df_doubts / np.maximum(found.df, 1))
+            smoothing.offer(index, errors, residuals=found.residual_roots, df=found.df)
     _solve_the_rest(case, lams, fits, progress)
     left_out.finish(progress)
-    coefs, gcv = fits.values["coefs"], left_out.gcv
+    coefs = fits.values["coefs"]
     return Points(
         lams,
         coefs,
         fits.values["intercepts"],
-        gcv.values["df"],
+        smoothing.values["df"],
         left_out.roots,
         gcv.values["roots"],
-        gcv.values["residual_roots"],
+        smoothing.values["residuals"],
         _penalty_norms(case, coefs),
         fits.errors,
         left_out.errors,
         gcv.errors,
+        smoothing.errors,
     )
 
 

@@ -35,6 +35,7 @@ class Points(NamedTuple):
     coef_error: Array
     loo_error: Array
     gcv_error: Array
+    residual_error: Array
 
 
 class RidgePath(Tabular):
@@ -50,22 +51,24 @@ class RidgePath(Tabular):
         Weighted mean squared prediction errors: leave-one-out, and its generalised form.
     residual_norms, penalty_norms
         ||sqrt(W) residual|| and ||L coef||, the axes of the L-curve.
-    coef_error, loo_error, gcv_error
-        Estimated relative errors, for the worst target. The last covers `df` and `residual_norms`.
+    coef_error, loo_error, gcv_error, residual_error
+        Estimated relative errors, for the worst target. The last covers `df` too.
     reliable
-        Whether all three meet `tol`. A value that does not is NaN.
+        Whether all of them meet `tol`. A value that does not is NaN.
     """
 
     def __init__(self, points: Points, case: Case, conditions: Conditions):
         problem = case.problem
         self.lams, self.tol, self.n_rows = points.lams, case.tol, problem.rows.shape[0]
         self.feature_names, self.target_names = problem.rows.names, problem.target_names
-        self.coef_error, self.loo_error, self.gcv_error = points[-3:]
-        self.reliable = np.max(points[-3:], axis=0) <= self.tol
+        self.coef_error, self.loo_error, self.gcv_error, self.residual_error = points[-4:]
+        self._errors = np.max(points[-4:], axis=0)
+        self.reliable = self._errors <= self.tol
         for errors, fields in (
             (self.coef_error, (points.coefs, points.intercepts, points.penalty_norms)),
             (self.loo_error, (points.loo,)),
-            (self.gcv_error, (points.gcv, points.residuals, points.df)),
+            (self.gcv_error, (points.gcv,)),
+            (self.residual_error, (points.residuals, points.df)),
         ):
             for values in fields:
                 values[errors > self.tol] = np.nan
@@ -113,7 +116,7 @@ class RidgePath(Tabular):
 
         "loo" and "gcv" take the lowest score, and "lcurve" the corner of the L-curve.
         "discrepancy" takes the largest lam with ||residual|| <= noise * sqrt(n), where `noise` is
-        the standard deviation of the error in a row of weight one: a number, or one for each target.
+        the standard deviation of the error in a row of weight one: one number, or one a target.
         """
         checks.flags(per_target=per_target)
         if not isinstance(rule, str) or rule not in RULES:
@@ -134,8 +137,9 @@ class RidgePath(Tabular):
 
     def at_edge(self, rule: str = "loo", **options: Any) -> Any:
         """Whether the rule's lam is at an end of the grid, so that a better one may lie beyond."""
-        errors = np.maximum(self.coef_error, self.loo_error if rule == "loo" else self.gcv_error)
-        found = rules.at_edge(self.lams, errors <= self.tol, self.index(rule, **options))
+        places = self.index(rule, **options)
+        own = {"loo": self.loo_error, "gcv": self.gcv_error}.get(rule, self.residual_error)
+        found = rules.at_edge(self.lams, np.maximum(own, self.coef_error) <= self.tol, places)
         return found if np.ndim(found) else bool(found)
 
     def plot(self, ax: Any = None, kind: str = "trace") -> Any:
@@ -166,9 +170,7 @@ class RidgePath(Tabular):
             "cond": self.cond,
             "loo": self._mean(self.loo),
             "gcv": self._mean(self.gcv),
-            "coef_error": self.coef_error,
-            "loo_error": self.loo_error,
-            "gcv_error": self.gcv_error,
+            "error": self._errors,
         }
         return Table(list(columns), list(zip(*columns.values(), strict=True))).to_frame()
 
@@ -228,13 +230,13 @@ class RidgePath(Tabular):
             scores = (self._mean(self.loo)[place], self._mean(self.gcv)[place])
             note = "at the edge of the grid" * edge
             rows.append([rule, lam, self.df[place], *scores, self._conditions.at(lam), note])
-        errors = np.max([self.coef_error, self.loo_error, self.gcv_error], axis=0)
         title = (
             f"Ridge path: {self.n_rows} rows, {self.coefs.shape[1]} columns, "
             f"{len(self)} lam(s) from {self.lams.min():g} to {self.lams.max():g}"
         )
         headings = ["rule", "lam", "df", "loo", "gcv", "cond", ""]
-        return Table(headings, rows, title=title, note=accuracy_note(self.lams, errors, self.tol))
+        note = accuracy_note(self.lams, self._errors, self.tol)
+        return Table(headings, rows, title=title, note=note)
 
 
 def accuracy_note(lams: Array, errors: Array, tol: float) -> str:

@@ -25,20 +25,39 @@ FIRST_ORDER_LIMIT = 0.01  # The estimates are of first order, and say nothing of
 CHUNK_CELLS = 1 << 19  # Results for several lams at once are held to this size, to stay in cache.
 
 
+class Scratch:
+    """Memory that one thread's blocks share: new pages cost as much as the arithmetic on them."""
+
+    def __init__(self) -> None:
+        self._spaces: dict[str, Array] = {}
+
+    def matrix(self, name: str, rows: int, columns: int) -> Array:
+        """A matrix that holds anything, and lasts until this name is next asked for."""
+        if name not in self._spaces or len(self._spaces[name]) < rows * columns:
+            self._spaces[name] = np.empty(rows * (columns + 1))  # Blocks differ by one row.
+        return self._spaces[name][: rows * columns].reshape(rows, columns)
+
+    def product(self, name: str, left: Array, right: Array) -> Array:
+        return np.matmul(left, right, out=self.matrix(name, len(left), right.shape[1]))
+
+
 class Pencil:
     """Arrays have one row for each t or target, and one column for each basis vector.
 
-    `rounding` is the error of an entry of G or P, relative to its two diagonal entries.
+    `rounding` is the error of an entry of G or P, relative to its two diagonal entries. Where G
+    was formed by cancellation, `sizes` stands in for its diagonal.
     """
 
     projections: Array  # B'b, for each target.
     drive: Array  # For each t and target.
 
-    def __init__(self, G: Array, P: Array, ratios: Array, rounding: float):
+    def __init__(
+        self, G: Array, P: Array, ratios: Array, rounding: float, sizes: Array | None = None
+    ):
         whole = G + P
         if not np.isfinite(whole.trace()):
             raise Breakdown("the matrix overflows")
-        squares, penalties = whole.diagonal().copy(), P.diagonal()
+        squares, penalties = (G.diagonal() if sizes is None else sizes) + P.diagonal(), P.diagonal()
         inverse = dtrtri(cholesky_upper(whole), overwrite_c=True)[0]
         is_diagonal = np.count_nonzero(P) == np.count_nonzero(penalties)
         pulled = inverse.T * penalties if is_diagonal else inverse.T @ P
@@ -83,17 +102,19 @@ class Pencil:
             projections = projections - self.ratios[chosen, None, None] * self.drift
         return self.gains[chosen, None, :] * projections
 
-    def combine(self, vectors: Array) -> Iterator[tuple[slice, Array]]:
-        """The solutions times `vectors`, which has a row for each basis vector, some t at a time."""
+    def combine(
+        self, vectors: Array, scratch: Scratch | None = None
+    ) -> Iterator[tuple[slice, Array]]:
+        """The solutions times `vectors` (a row for each basis vector), for some t at a time."""
         targets, (size, length) = len(self.projections), vectors.shape
-        step = max(CHUNK_CELLS // (targets * max(size, length)), 1)
+        step, scratch = max(CHUNK_CELLS // (targets * max(size, length)), 1), scratch or Scratch()
         for start in range(0, len(self.ratios), step):
             chosen = slice(start, start + step)
-            product = self.coordinates(chosen).reshape(-1, size) @ vectors
+            product = scratch.product("fitted", self.coordinates(chosen).reshape(-1, size), vectors)
             yield chosen, product.reshape(-1, targets, length)
 
     def size(self, squares: Array) -> Array:
-        """The norm of each solution, if the basis vectors are orthogonal with these squared norms."""
+        """The norm of each solution, for orthogonal basis vectors with these squared norms."""
         weights = squares * self.gains**2
         total = weights @ (self.projections**2).T
         if self.drift is not None:

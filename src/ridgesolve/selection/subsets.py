@@ -14,6 +14,8 @@ from ridgesolve.kernels.floats import Array
 
 T = TypeVar("T")
 
+RUN_CELLS = 1 << 20  # Enough blocks to repay what a run sets up, and few enough to hold at once.
+
 
 class ChosenRows(Rows):
     """The rows with these sorted, distinct numbers. `counts` multiply their weights."""
@@ -61,6 +63,15 @@ class HeldRows(Rows):
 
     def whole(self) -> Block:
         raise NotImplementedError("held rows serve only to be summarised")
+
+
+def run_rows(rows: Rows) -> int:
+    """The length of a run of blocks that share their scratch memory."""
+    return RUN_CELLS // (rows.shape[1] + rows.targets)
+
+
+def dense_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
+    return (part for block in blocks for part in block.dense_parts())
 
 
 def numbers_of(block: Block) -> Array:

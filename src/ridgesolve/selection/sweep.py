@@ -15,7 +15,7 @@ from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.selection.case import Case
 from ridgesolve.selection.family import Family
 from ridgesolve.selection.tall import from_gram, from_whitened
-from ridgesolve.selection.wide import from_kernel, from_rotated
+from ridgesolve.selection.wide import TALLEST_ASPECT, from_kernel, from_rotated
 from ridgesolve.solver.strategy import SERIAL_BLAS_SIZES
 
 Builder = Callable[[Case, float, Array], Family]
@@ -44,7 +44,9 @@ class Best:
 
 def builders(case: Case) -> tuple[Builder, ...]:
     """The ways to a family, the cheapest first. Each raises Breakdown where it does not apply."""
-    if case.is_wide:
+    (n, p), penalty = case.problem.rows.shape, case.problem.penalty
+    costly_dual = penalty is not None and penalty.ndim == 2 and p < TALLEST_ASPECT * n
+    if case.is_wide and not costly_dual:
         return from_kernel, from_rotated, from_gram, from_whitened
     return from_gram, from_rotated, from_whitened
 

@@ -15,10 +15,10 @@ from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array, nonzero, norms
 from ridgesolve.ridge import DEFAULT_TOL
 from ridgesolve.selection.case import Case
-from ridgesolve.selection.family import PRECISE_WORDS, Family, Frame, Whitening
+from ridgesolve.selection.family import PRECISE_WORDS, Family, Whitening, design_frame
 from ridgesolve.selection.pencil import Pencil
 from ridgesolve.solver.minimum_norm import BLURRED
-from ridgesolve.solver.penalties import Penalty, penalty_of
+from ridgesolve.solver.penalties import penalty_of
 from ridgesolve.solver.plans import is_reduced
 from ridgesolve.solver.primal import penalised
 
@@ -33,7 +33,7 @@ def from_gram(case: Case, lam: float, ratios: Array) -> Family:
     penalty.add_to(matrix)
     pencil = Pencil(gram.top[:, :q], matrix, ratios, gram.rounding + penalty.rounding)
     pencil.load(gram.top[:, q:].T, np.sqrt(gram.squares[q:]))
-    return Family(pencil, design.rescaling, partial(_frame, case, penalty, pencil, None))
+    return Family(pencil, design.rescaling, partial(design_frame, design, penalty, pencil.basis))
 
 
 def from_whitened(case: Case, lam: float, ratios: Array) -> Family:
@@ -65,16 +65,8 @@ def from_whitened(case: Case, lam: float, ratios: Array) -> Family:
     pulls = penalty.pull(vectors)[0].product(basis.T).value
     pencil = Pencil(top[:, :size], pulls[:size], ratios, blas_rounding(design.rows.shape[0]))
     pencil.load(top[:, size:].T, np.sqrt(y_squares), pulls[size:])
-    frame = partial(_frame, case, penalty, pencil, whitening)
+    frame = partial(design_frame, design, penalty, pencil.basis, whitening)
     return Family(pencil, design.rescaling, frame, unique=size == design.size)
-
-
-def _frame(case: Case, penalty: Penalty, pencil: Pencil, whitening: Whitening | None) -> Frame:
-    design = case.design
-    column_norms = np.sqrt(np.maximum(design.centred_squares[design.ones : design.size], 0.0))
-    return Frame(
-        design.rescaling, design.shift, pencil.basis, column_norms, penalty.excess, None, whitening
-    )
 
 
 def _independent_columns(case: Case) -> Array:

@@ -10,15 +10,17 @@ import numpy as np
 from scipy import linalg
 
 from ridgesolve.data.checks import require_memory
+from ridgesolve.data.design import Design
 from ridgesolve.data.rows import Block
 from ridgesolve.data.summaries import SUMMARY_COPIES, Shift, blas_rounding
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array, nonzero, norms
 from ridgesolve.selection.case import Case
-from ridgesolve.selection.family import Dual, Family, Frame
+from ridgesolve.selection.family import Blur, Dual, Family, Frame, design_frame
 from ridgesolve.selection.pencil import FIRST_ORDER_LIMIT, STEP_ROUNDING, Pencil
+from ridgesolve.selection.standard_form import StandardForm, of_diagonal, of_matrix
 from ridgesolve.solver.dual import WideData
-from ridgesolve.solver.penalties import UNCAPPED_LAM, penalty_of
+from ridgesolve.solver.penalties import UNCAPPED_LAM, MatrixPenalty, Penalty, penalty_of
 
 TALLEST_ASPECT = 2  # With more rows for each column than this, few of them have high leverage.
 
@@ -34,12 +36,12 @@ def from_kernel(case: Case, lam: float, ratios: Array) -> Family:
         lam = np.ldexp(lam, rescaling.weight + (0 if problem.standardize else 2 * rescaling.x[0]))
     if lam > UNCAPPED_LAM or len(weights) == problem.fit_intercept:
         raise Breakdown("the data have no say in the fit")
-    G, P, rhs = kernel.matrix, np.diag(lam / weights), wide.Y
+    G, P, rhs, squares = kernel.matrix, np.diag(lam / weights), wide.Y, kernel.matrix.diagonal()
     if problem.fit_intercept:  # The heaviest row's entry of a is minus the sum of the others.
         anchor = int(weights.argmax())
         G, P = (_differences(_differences(matrix, anchor).T, anchor) for matrix in (G, P))
-        rhs = _differences(rhs, anchor)
-    pencil = Pencil(G, P, ratios, kernel.rounding)
+        rhs, squares = _differences(rhs, anchor), np.delete(squares, anchor) + squares[anchor]
+    pencil = Pencil(G, P, ratios, kernel.rounding, squares)
     pencil.load(rhs, norms(rhs / pencil.scale))
     rows = pencil.basis
     if problem.fit_intercept:
@@ -54,47 +56,57 @@ def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
     XX' is then graded, which Cholesky's factor does not mind, and each column is disturbed only
     in proportion to its own norm.
     """
-    problem, (n, p) = case.problem, case.problem.rows.shape
-    diagonal = problem.penalty is None or problem.penalty.ndim == 1 or not lam
-    if not diagonal or not problem.rows.holdable or n > TALLEST_ASPECT * (p + 1):
+    rows, (n, p) = case.problem.rows, case.problem.rows.shape
+    if not rows.holdable or n > TALLEST_ASPECT * (p + 1):
         raise Breakdown("the problem has no small dual")
     require_memory(8 * SUMMARY_COPIES * n * (n + p), f"rotating a {n} x {p} matrix")
     design = case.design
-    ones, q, rescaling = design.ones, design.size, design.rescaling
-    penalty = penalty_of(problem, design, lam)
-    root = np.sqrt(penalty.diagonal)
-    if not lam:  # The shortest solution is the limit of a plain penalty.
-        root[ones:] = np.exp2(rescaling.x - rescaling.x.max()) if rescaling else 1.0
-    free, bound = np.flatnonzero(root == 0), np.flatnonzero(root)
-    if len(free) >= n or not len(bound):
-        raise Breakdown("the penalty has no say in the fit")
+    penalty, q = penalty_of(case.problem, design, lam), design.size
+    sizes = np.sqrt(design.squares[:q])
+    free, bound, form_rounding = _standard_form(design, penalty, lam, ratios[-1], sizes)
     loaded = design.shift.load(design.rows.dense())
-    A, Y, sizes = loaded[:, bound] / root[bound], loaded[:, q:].T, np.sqrt(design.squares[:q])
-    fit_free, complement, free_cond = _project_out(loaded[:, free], sizes[free])
-    lengths = sizes[bound] / root[bound]
+    A, Y, lengths = bound.columns(loaded), loaded[:, q:].T, bound.sizes(sizes)
+    fit_free, complement, free_cond = _project_out(free.columns(loaded), free.sizes(sizes))
+    if not complement.size or not A.size:
+        raise Breakdown("the penalty has no say in the fit")
     rotation, T = _rotate(A, complement, lengths)
+    rounding = STEP_ROUNDING * free_cond
 
     pencil = Pencil(T @ T.T, np.eye(len(T)) * (lam > 0), ratios, blas_rounding(p))
-    basis, origin = np.zeros((q, len(T))), np.zeros((len(Y), q))
     spread, leak = T.T @ pencil.basis, fit_free @ A
-    basis[bound], basis[free] = spread / root[bound, None], -leak @ spread
-    origin[:, free] = Y @ fit_free.T
+    basis = bound.lift(spread, q) - free.lift(leak @ spread, q)
+    origin = free.lift(fit_free @ Y.T, q).T
     # The rotation's error acts on each basis vector as a change in X, and on y as one in X coef.
-    row_norms, images = norms(pencil.basis.T), norms(basis.T * sizes)
-    pencil.noise_squares += STEP_ROUNDING * (row_norms * images + free_cond)
+    row_norms = norms(pencil.basis.T)
+    images = np.hypot(norms(basis.T * sizes), norms(spread.T * lengths))
+    pencil.noise_squares += STEP_ROUNDING * row_norms * images + rounding
+    pencil.noise_squares += form_rounding * pencil.data_squares
     rhs = Y @ rotation
     pencil.load(rhs, norms(rhs / pencil.scale))
-    moved = norms(Y) + norms(origin * sizes) + pencil.size(images**2)
+    moved = free_cond * norms(Y) + norms(origin * sizes) + pencil.size(images**2)
     reach = (row_norms / np.sqrt(pencil.noise_squares)).max(axis=1, keepdims=True)
     pencil.drive += STEP_ROUNDING * reach * moved
 
-    blur = np.zeros(q)
-    blur[bound], blur[free] = lengths / root[bound], norms(leak * lengths)
-    column_norms = np.sqrt(np.maximum(design.centred_squares[ones:q], 0.0))
-    frame = Frame(rescaling, design.shift, basis, column_norms, penalty.excess, origin)
-    frame.blur = STEP_ROUNDING * free_cond * blur
-    dual = Dual(rotation @ pencil.basis, float(lam > 0), STEP_ROUNDING * free_cond)
-    return Family(pencil, rescaling, lambda: frame, dual)
+    blur = bound.spread(lengths, q) + free.spread(norms(leak * lengths), q)
+    slack = free.spread(norms(fit_free), q)
+    frame = design_frame(design, penalty, basis)
+    frame.origin = origin
+    frame.blur = Blur(
+        (rounding + form_rounding) * blur, (STEP_ROUNDING + form_rounding) * slack, moved
+    )
+    dual = Dual(rotation @ pencil.basis, float(lam > 0), rounding)
+    return Family(pencil, design.rescaling, lambda: frame, dual)
+
+
+def _standard_form(
+    design: Design, penalty: Penalty, lam: float, largest_ratio: float, sizes: Array
+) -> StandardForm:
+    if isinstance(penalty, MatrixPenalty):
+        return of_matrix(penalty.root(), sizes, largest_ratio)
+    root, rescaling = np.sqrt(penalty.diagonal), design.rescaling
+    if not lam:  # The shortest solution is the limit of a plain penalty.
+        root[design.ones :] = np.exp2(rescaling.x - rescaling.x.max()) if rescaling else 1.0
+    return of_diagonal(root)
 
 
 def _differences(matrix: Array, anchor: int) -> Array:
@@ -113,17 +125,19 @@ def _kernel_frame(wide: WideData, rows: Array) -> Frame:
     parts = zip(*wide.columns.reduce(spread, list.__add__), strict=True)
     basis, left, lengths = map(np.concatenate, parts)
     basis *= kernel.inverse_d[:, None]
-    # `Family.stray` measures the dual solution with weights, which must not hide any of it.
+    # The dual solution is measured with weights, which must not hide any of it.
     blur = STEP_ROUNDING * wide.weights.max() ** 0.5 * lengths * kernel.inverse_d
     shift, origin = np.zeros(ones + len(basis) + len(wide.Y)), None
+    slack, spreads = np.zeros(ones + len(basis)), np.zeros(len(wide.Y))
     if ones:  # The intercept takes up what rounding left of each mean.
         y_shift = wide.Y[:, wide.weights.argmax()]
-        shift[1:] = np.r_[kernel.means, y_shift]
+        shift[1:], Y = np.r_[kernel.means, y_shift], wide.Y - y_shift[:, None]
         basis, blur = np.vstack([-left @ basis, basis]), np.r_[0.0, blur]
-        origin = np.zeros((len(wide.Y), len(basis)))
-        origin[:, 0] = (wide.Y - y_shift[:, None]) @ shares
-    column_norms = np.sqrt(kernel.squares)
-    return Frame(wide.rescaling, Shift(shift, ones), basis, column_norms, 0, origin, None, blur)
+        origin = np.zeros((len(Y), len(basis)))
+        origin[:, 0], slack[0], spreads = Y @ shares, STEP_ROUNDING, np.abs(Y) @ shares
+    frame = Frame(wide.rescaling, Shift(shift, ones), basis, np.sqrt(kernel.squares))
+    frame.origin, frame.blur = origin, Blur(blur, slack, spreads)
+    return frame
 
 
 def _project_out(columns: Array, sizes: Array) -> tuple[Array, Array, float]:
@@ -132,7 +146,7 @@ def _project_out(columns: Array, sizes: Array) -> tuple[Array, Array, float]:
     if not count:
         return np.empty((0, n)), np.eye(n), 1.0
     left, values, right = np.linalg.svd(columns / nonzero(sizes))
-    if not STEP_ROUNDING * values[0] < FIRST_ORDER_LIMIT * values[-1]:
+    if count > n or not STEP_ROUNDING * values[0] < FIRST_ORDER_LIMIT * values[-1]:
         raise Breakdown("the unpenalised columns are dependent")
     inverse = (right.T / values / sizes[:, None]) @ left[:, :count].T
     return inverse, left[:, count:], float(values[0] / values[-1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,13 @@ from ridgesolve.data import checks
 from ridgesolve.data.problem import Problem, read_problem
 from ridgesolve.data.residuals import residuals
 from ridgesolve.data.rows import Block
-from ridgesolve.descent.losses import GramLoss, Loss
+from ridgesolve.descent.losses import GramLoss, Loss, RowLoss
 from ridgesolve.descent.penalties import Penalty
 from ridgesolve.descent.run import DescentRun
 from ridgesolve.errors import DivergenceError
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import LANCZOS_STEPS, UNIT_ROUNDOFF, Array
+from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.model import model_fields
 from ridgesolve.progress import Meter, Progress
 
@@ -27,7 +29,8 @@ NEAR_THE_LIMIT = 0.9  # From this share of the estimated stable rate, the limit 
 # than 13 of its digits are sure, and a pass is made.
 RESOLVED_COST = 1e-3
 ALWAYS_GRAM = 128  # With so few columns, a step by the Gram matrix costs less than a Python call.
-GRAM_SPEED = 40  # Multiplications that forming it does in the time that a step spends on one entry.
+GRAM_SPEED = 8  # Multiplications that forming it does in the time that a step spends on one entry.
+TARGETS_PER_PASS = 6  # A step for this many more targets takes about twice as long.
 BURST_WORK = 1 << 26  # Compiled steps return after about this much work, for Ctrl-C and progress.
 LONGEST_BURST = 1 << 14
 
@@ -90,8 +93,10 @@ def gradient_descent(
     problem = read_problem(X, y, fit_intercept=fit_intercept, progress=progress)
     if tol is None:
         checks.require_memory(48 * iterations * problem.rows.targets, "the history of the costs")
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), ExitStack() as stack:
         loss = _loss(problem, penalty, iterations)
+        if loss.own_threads:
+            stack.enter_context(serial_blas)
         e, free = loss.exponent, int(fit_intercept and not penalize_intercept)
         l1, l2 = float(np.ldexp(penalty.l1, e)), float(np.ldexp(penalty.l2, 2 * e))
         diagonal = np.full(loss.size, l2)
@@ -125,18 +130,16 @@ def gradient_descent(
 
 def _loss(problem: Problem, penalty: Penalty, iterations: int) -> Loss:
     """The Gram matrix, unless forming and using it would take longer than passes."""
-    rows, design = problem.rows, problem.design()
-    (m, p), steps = rows.shape, iterations + LANCZOS_STEPS // 2
+    rows = problem.rows
+    m, p = rows.shape
+    steps = iterations * (1 + (rows.targets - 1) / TARGETS_PER_PASS) + LANCZOS_STEPS / 2
     if rows.sparse:
-        by_gram = rows.entries**2 / m + steps * p * p / 4 < steps * rows.entries
+        by_gram = (
+            rows.entries**2 / m + (steps + GRAM_SPEED) * p * p / GRAM_SPEED < steps * rows.entries
+        )
     else:
         by_gram = not rows.in_memory or p * (m / GRAM_SPEED + steps) < steps * m
-    if by_gram or p <= ALWAYS_GRAM:
-        loss: Loss = GramLoss(design, penalty.l2)
-    else:
-        design.moments()
-        loss = Loss(design, penalty.l2)
-    return loss
+    return (GramLoss if by_gram or p <= ALWAYS_GRAM else RowLoss)(problem.design(), penalty.l2)
 
 
 def _rates(
@@ -182,7 +185,7 @@ def _descend(
             )
         else:
             weights[:], history, used = following, np.empty((1, 2, len(weights))), 1
-            level = kernels.visit(state, loss.gradient(weights), rule, limits, history[0])
+            level = kernels.visit(state, loss.product(weights) - loss.rhs, rule, limits, history[0])
         histories.append(history[:used])
         left -= used
         meter.advance(used)

@@ -75,17 +75,3 @@ def visit_by_gram(
         if level and stop_when_level:
             return row + 1, level
     return len(history), level
-
-
-@compiled
-def pull_by_rows(X: Array, weights: Array, offsets: Array) -> Array:
-    """With r = X w + offsets: sum(r) and X'r. Each row is read from memory once, and not twice."""
-    pulled = np.zeros(1 + len(weights))
-    columns = pulled[1:]
-    for i in range(len(X)):
-        row = X[i]
-        residual = np.dot(row, weights) + offsets[i]
-        pulled[0] += residual
-        for j in range(len(row)):
-            columns[j] += residual * row[j]
-    return pulled

@@ -1,4 +1,4 @@
-"""The loss ||[1, X] w - y||² / 2m: its gradient, from the Gram matrix or from the rows.
+"""The loss ||[1, X] w - y||² / 2m, whose gradient is `product(w) - rhs`.
 
 Data of extreme size are all multiplied by 2^exponent, the ones column too. Unlike a scaling of
 single columns, that leaves the steps as they are.
@@ -6,124 +6,153 @@ single columns, that leaves the steps as they are.
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ridgesolve.data.design import Design
-from ridgesolve.data.rescaling import Rescaling
-from ridgesolve.data.rows import Block
 from ridgesolve.descent.curvature import Curvature, GramCurvature, curvature_from_means
 from ridgesolve.kernels.floats import Array, largest_eigenvalue
+from ridgesolve.kernels.threads import tree_reduce
 
 DENSE_EIGENVALUES = 96  # Up to this size, all the eigenvalues cost less than Lanczos.
-FUSED_ROW_LENGTH = 64  # Shorter rows do not repay a call of BLAS each.
+THREADED_CELLS = 1 << 19  # From here a step repays the waking of a second thread.
+PART_CELLS = 1 << 24  # Each part returns a vector of length p, so parts are few.
 
 
 class Loss:
-    """Takes each gradient from a pass over the rows. The design must have made a summary."""
+    """Weights have a row for each target. The design must have made a summary."""
+
+    rhs: Array
+    own_threads = False  # Whether products run on our threads, which BLAS's would disturb.
 
     def __init__(self, design: Design, l2: float):
-        self.design, self.size = design, design.size
-        self._rows = design.rows
-        m, ones = design.rows.shape[0], design.ones
-        x, y, _ = design.rescaling or Rescaling(np.zeros(1, np.intc), np.zeros(1, np.intc), 0)
-        squares = design.squares
-        if ones:
+        self.design, self.size, self.rows = design, design.size, design.rows.shape[0]
+        squares = design.squares / self.rows
+        if design.ones:
             self._means = design.means + design.shift.values
-            squares = design.centred_squares + m * self._means**2
-            squares[0] = m
-        sizes = np.sqrt(squares / m)
-        self.exponent, self._y_exponents = 0, y
+            squares = design.centred_squares / self.rows + self._means**2
+        sizes = np.sqrt(squares)
+        self.exponent, self._y_exponents = 0, np.zeros(design.rows.targets, np.intc)
         self._factors = np.ones(self.size)  # From the design's columns to ours.
         if design.rescaling:
-            exponents = np.r_[np.zeros(ones, np.intc), x]
+            exponents = np.r_[np.zeros(design.ones, np.intc), design.rescaling.x]
             largest = max((np.log2(sizes[: self.size]) - exponents).max(), np.log2(l2) / 2)
             self.exponent = -int(largest) if np.isfinite(largest) else 0
             self._factors = np.ldexp(1.0 * (sizes[: self.size] > 0), self.exponent - exponents)
+            self._y_exponents = design.rescaling.y
         # Root mean squares: of the columns, of y, and of y about its mean if there is an intercept.
         self.column_sizes = sizes[: self.size] * self._factors
-        self.y_sizes = np.ldexp(sizes[self.size :], -y)
-        self.y_spreads = np.ldexp(np.sqrt(design.centred_squares[self.size :] / m), -y)
+        self.y_sizes = np.ldexp(sizes[self.size :], -self._y_exponents)
+        spreads = np.sqrt(design.centred_squares[self.size :] / self.rows)
+        self.y_spreads = np.ldexp(spreads, -self._y_exponents)
 
-    def gradient(self, weights: Array, with_targets: bool = True) -> Array:
-        design, y = self.design, self._y_exponents[:, None] if with_targets else 0
-        if design.rescaling:
-            weights = np.ldexp(weights * self._factors, y)
-        pulled = self._rows.reduce(partial(_pull, weights, design.ones, with_targets), np.add)
-        pulled /= self._rows.shape[0]
-        if design.rescaling:
-            return np.ldexp(pulled * self._factors, -y)
-        return pulled
+    def product(self, weights: Array) -> Array:
+        """The Hessian times each row."""
+        raise NotImplementedError
+
+    def curvature(self, diagonal: Array, largest: float) -> Curvature:
+        """Of the Hessian plus a diagonal, whose largest eigenvalue has been estimated."""
+        raise NotImplementedError
 
     def largest(self, diagonal: Array, precise: bool = False) -> float:
         """The largest eigenvalue of the Hessian plus a diagonal. Within 2%, unless `precise`."""
         lift = -min(diagonal.min(), 0.0)
 
         def multiply(vector: Array) -> Array:
-            return self._product(vector) + (diagonal + lift) * vector
+            return self.product(vector[None])[0] + (diagonal + lift) * vector
 
         estimate = largest_eigenvalue(multiply, self.size)
         if precise and estimate > 0:
-            operator = LinearOperator(
-                (self.size,) * 2, lambda v: multiply(v) / estimate, dtype=float
-            )
+            scaled = LinearOperator((self.size,) * 2, lambda v: multiply(v) / estimate, dtype=float)
             start = np.random.default_rng(0).standard_normal(self.size)
-            estimate *= eigsh(operator, 1, which="LA", v0=start, tol=1e-10)[0][0]
+            estimate *= eigsh(scaled, 1, which="LA", v0=start, tol=1e-10)[0][0]
         return float(estimate - lift)
 
-    def curvature(self, diagonal: Array, largest: float) -> Curvature:
-        ones = self.design.ones
-        means = self._means[: self.size] * self._factors if ones else None
-        exact = self.size > self._rows.shape[0] and diagonal[0] == diagonal[-1]
-        return curvature_from_means(diagonal, means, largest, exact)
-
-    def _product(self, vector: Array) -> Array:
-        return self.gradient(vector[None], with_targets=False)[0]
+    def _as_rhs(self, cross: Array) -> Array:
+        """From Y'[1, X] / m in the design's units."""
+        return np.ldexp(cross * self._factors, -self._y_exponents[:, None], order="C")
 
 
 class GramLoss(Loss):
-    """Needs no pass after the first: the gradient is `gram` w - `rhs`."""
+    """Needs no pass over the rows after the first."""
 
     def __init__(self, design: Design, l2: float):
         self._summary = design.gram()
         super().__init__(design, l2)
-        top, size = self._summary.top, self.size
+        top, size = self._summary.top / self.rows, self.size
         if design.ones:  # Add the shifts back, to the columns and then to the rows.
             shifts = design.shift.values
-            top = top + top[:, :1] * shifts
+            top += top[:, :1] * shifts
             top += shifts[:size, None] * top[0]
-        top = top * (self._factors / design.rows.shape[0])[:, None]
-        self.gram = np.multiply(top[:, :size], self._factors, order="C")
-        self.rhs = np.ldexp(top[:, size:].T, -self._y_exponents[:, None], order="C")
+        self.rhs, gram = self._as_rhs(top[:, size:].T), top[:, :size]
+        if design.rescaling:
+            gram = gram * self._factors * self._factors[:, None]
+        self.gram = np.ascontiguousarray(gram.T if gram.flags.f_contiguous else gram)
+
+    def product(self, weights: Array) -> Array:
+        return weights.dot(self.gram)
+
+    def curvature(self, diagonal: Array, largest: float) -> Curvature:
+        shifts, scales = self.design.shift.values[: self.size], self._factors / self.rows**0.5
+        return GramCurvature(self._summary, shifts, scales, diagonal)
 
     def largest(self, diagonal: Array, precise: bool = False) -> float:
         if self.size > DENSE_EIGENVALUES:
             return super().largest(diagonal, precise)
         return float(np.linalg.eigvalsh(self.gram + np.diag(diagonal))[-1])
 
+
+class RowLoss(Loss):
+    """Takes each product from a pass over the rows, which are sparse or held in memory."""
+
+    def __init__(self, design: Design, l2: float):
+        design.moments()
+        super().__init__(design, l2)
+        cross = design.centred_rhs(slice(None)) / self.rows
+        self.rhs = self._as_rhs(
+            self._uncentred(cross, self._means[self.size :]) if design.ones else cross
+        )
+        self._X = None if design.rows.sparse else design.rows.whole().X
+        self._parts: list[Array] = []
+        if self._X is not None and self._X.flags.c_contiguous:
+            count = 2 * -(-self._X.size // (2 * PART_CELLS)) if self._X.size > THREADED_CELLS else 1
+            self._parts = np.array_split(self._X, count)
+        self.own_threads = self._X is None or (len(self._parts) > 1 and len(self.rhs) == 1)
+
+    def product(self, weights: Array) -> Array:
+        if self.design.rescaling:
+            return self._product(weights * self._factors) * self._factors
+        return self._product(weights)
+
     def curvature(self, diagonal: Array, largest: float) -> Curvature:
-        scales = self._factors / self._rows.shape[0] ** 0.5
-        return GramCurvature(self._summary, self.design.shift.values[: self.size], scales, diagonal)
+        means = self._means[: self.size] * self._factors if self.design.ones else None
+        exact = self.size > self.rows and diagonal[0] == diagonal[-1]
+        return curvature_from_means(diagonal, means, largest, exact)
 
-    def _product(self, vector: Array) -> Array:
-        return self.gram.dot(vector)
+    def _product(self, weights: Array) -> Array:
+        ones = self.design.ones
+        if self._X is None:
+            centred = self.design.normal_product(weights[:, ones:]) / self.rows
+            if not ones:
+                return centred
+            return self._uncentred(centred, np.einsum("ij,j->i", weights, self._means[: self.size]))
+        if self._parts and len(weights) == 1:
+            from ridgesolve.descent.fused import pull_back
 
+            parts, v, offset = self._parts, weights[0, ones:], weights[0, 0] if ones else 0.0
+            if len(parts) == 1:
+                pulled = pull_back(parts[0], v, offset)
+            else:
+                pulled = tree_reduce(lambda i: pull_back(parts[i], v, offset), np.add, len(parts))
+            return pulled[None, 1 - ones :] / self.rows
+        fitted = weights[:, ones:] @ self._X.T
+        if not ones:
+            return fitted / self.rows @ self._X
+        fitted = (fitted + weights[:, :1]) / self.rows
+        return np.column_stack([fitted.sum(axis=1), fitted @ self._X])
 
-def _pull(weights: Array, ones: int, with_targets: bool, block: Block) -> Array:
-    """[1, X]' ([1, X] w - y) for these rows, with a row for each target."""
-    X, Y = block.X, block.Y
-    offsets = -Y if with_targets else np.zeros((len(Y), len(weights)))
-    if ones:
-        offsets += weights[:, 0]
-    by_rows = not block.is_sparse and X.flags.c_contiguous and X.shape[1] >= FUSED_ROW_LENGTH
-    if by_rows and len(weights) == 1:
-        from ridgesolve.descent.kernels import pull_by_rows
-
-        return pull_by_rows(X, weights[0, ones:], offsets[:, 0].copy())[None, 1 - ones :]
-    residuals = X @ weights[:, ones:].T + offsets
-    pulled = np.empty(weights.shape)
-    pulled[:, 0] = residuals.sum(axis=0)
-    pulled[:, ones:] = (block.transposed @ residuals).T if block.is_sparse else residuals.T @ X
-    return pulled
+    def _uncentred(self, covariances: Array, means: Array) -> Array:
+        """Mean products of some vectors with [1, X], from their means and covariances with X."""
+        products = means[:, None] * self._means[: self.size]
+        products[:, 1:] += covariances
+        return products

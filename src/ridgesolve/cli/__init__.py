@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 
 from ridgesolve.cli.options import build_parser
 from ridgesolve.cli.output import Outputs, say
+from ridgesolve.cli.startup import tune_process
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # As a shell reports them. Bad usage gives 2.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return the exit status."""
+    """Run one command, by default the process's own, and return the exit status."""
+    if arguments is None:
+        tune_process()
     try:
         options = build_parser().parse_args(arguments)
         outputs = Outputs(options)
@@ -29,6 +33,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return FAILED
     except (ValueError, TypeError, ImportError, MemoryError) as error:  # LinAlgError is among them.
-        say("error", str(error) or "out of memory")
+        say("error", _in_shell_terms(str(error)) or "out of memory")
         return FAILED
     return 0
+
+
+def _in_shell_terms(message: str) -> str:
+    """The library's advice names Python arguments, which are options here."""
+    message = re.sub(r'\bmethod="(\w+)"', r"--method \1", message)
+    return message.replace("diagnose(X)", "ridgesolve diagnose")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import difflib
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -80,10 +81,11 @@ def _choose(columns: list[Column], options: argparse.Namespace, intercept: bool)
         if target in chosen:
             raise ValueError(f"{target!r} is last, and so the target; name another with --target")
     predictors = list(dict.fromkeys(chosen)) or free
-    if unnamed := [name for name in free if table[name].unnamed and not chosen]:
+    implied = [*predictors * (not chosen), *[target] * (target != options.target)]
+    if unnamed := [name for name in implied if name and table[name].unnamed]:
         raise ValueError(
-            f"the header gives no name to {_listed(unnamed)}, as it would not to row numbers; "
-            f"pass --drop {' '.join(unnamed[:SHOWN_NAMES])}, or list the predictors with --columns"
+            f"{_listed(unnamed)} has no name of its own and may be row numbers; pass --drop "
+            f"{shlex.join(unnamed[:SHOWN_NAMES])}, or ask for it with --columns or --target"
         )
     if options.drop_text and (text := [name for name in predictors if _is_text(table[name])]):
         say("note", f"left out {len(text)} text column(s): {_listed(text)}")

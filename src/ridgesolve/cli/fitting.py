@@ -11,6 +11,7 @@ import ridgesolve
 from ridgesolve.cli.dataset import Dataset, load, load_predictors
 from ridgesolve.cli.options import given
 from ridgesolve.cli.output import Report, say
+from ridgesolve.cli.startup import loading_solver
 from ridgesolve.tables import printable
 
 
@@ -25,14 +26,15 @@ def run_fit(options: argparse.Namespace) -> Report:
     fit = _choose_model(options)
     if options.predict and not options.predictions:
         raise ValueError("--predict needs --predictions FILE, to write them to")
-    data = load(options)
+    with loading_solver(options.file):
+        data = load(options)
     new = options.predict and load_predictors(options.predict, data.X.columns, options)
     model, details, plot, preface = fit(data, options)
     r_squared = model.score(data.X, data.y, data.weights)
 
     def text() -> str:
         score = f"R² = {r_squared:.10g} for {printable(str(data.target))}, on the rows fitted"
-        return f"{preface}{model}\n\n{score}"
+        return f"{preface}{model.summary(everything=True)}\n\n{score}"
 
     def record() -> dict[str, Any]:
         return {
@@ -105,11 +107,11 @@ def _descent(data: Dataset, options: argparse.Namespace) -> Fitted:
         "error_bound": None,
         "penalty": options.penalty or "l2",
         "learning_rate": run.learning_rate,
-        "iterations": len(run.costs) - 1,
+        "iterations": run.iterations,
         "converged": run.converged,
         "cost": run.costs[-1],
     }
-    return Fitted(run, lambda: details, run.plot_costs)
+    return Fitted(run, lambda: details, run.plot)
 
 
 _RIDGE_OPTIONS = {"method", "plain", "weights", "standardize"}

@@ -178,8 +178,8 @@ def _input(command: Parser, target: str, may_lack_target: bool = False) -> None:
     add("--thousands", type=character, metavar="MARK", help="the mark between groups of digits")
     add("--missing", action="extend", nargs="+", metavar="TEXT", help="more ways to write NA")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
-    add("--skip", type=int, metavar="N", help="the number of lines above the table")
-    add("--comment", type=character, metavar="CHAR", help="what starts a comment")
+    add("--skip", type=line_count, metavar="N", help="the number of lines above the table")
+    add("--comment", type=character, metavar="CHAR", help="skip the lines that start with this")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
 
 
@@ -192,6 +192,12 @@ def _output(command: Parser, picture: str) -> Any:
 
 def number_or_cv(text: str) -> float | str:
     return text if text == "cv" else float(text)
+
+
+def line_count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of lines")
+    return int(text)
 
 
 def character(text: str) -> str:

@@ -38,7 +38,7 @@ class Outputs:
 
     def __init__(self, options: argparse.Namespace):
         self._json, self._plot = options.json, options.plot
-        self._predictions = getattr(options, "predictions", None)
+        self._predictions: Any = getattr(options, "predictions", None)
         inputs = [getattr(options, name, None) for name in ("file", "predict")]
         outputs = [path for path in (self._plot, self._predictions) if path]
         for path in outputs:

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import codecs
 import csv
-import glob
-import io
 import re
-import shutil
-import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ridgesolve.cli.layout import MISSING, find_layout
+from ridgesolve.cli.layout import MISSING
 from ridgesolve.cli.output import STANDARD_STREAM
+from ridgesolve.cli.sql import local_file, quote
+from ridgesolve.cli.textfile import TextFile, prepare
 from ridgesolve.errors import import_extra
 
 if TYPE_CHECKING:
@@ -34,11 +29,7 @@ OFFLINE = {
     "autoload_known_extensions": False,
     "temp_directory": "",
 }
-SAMPLE_LINES = 200
-# A text file is decoded by Python, which also evens out line ends. Above this size that would take
-# long, so unless --encoding is given DuckDB reads the file itself.
-DECODED_BYTES = 1 << 24
-LONGEST_LINE_BYTES = 1 << 23  # Enough for 300,000 columns.
+UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # pandas writes these for row labels.
 EXACT_TYPES = re.compile(r"BOOLEAN|FLOAT|DOUBLE|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
 
 
@@ -60,12 +51,13 @@ def open_table(path: Path, options: argparse.Namespace) -> Iterator[list[Column]
     with ExitStack() as stack:
         connection = stack.enter_context(duckdb.connect(config=OFFLINE))
         connection.execute("SET enable_progress_bar = false")
+        connection.execute("PRAGMA disable_optimizer")  # It takes minutes over a wide table.
         try:
             if path.suffix.lower() in (".parquet", ".parq", ".pq"):
                 path.open("rb").close()  # The system's own message says best why it cannot be.
                 yield _read_parquet(connection, path)
             else:
-                yield _read_text(connection, _as_utf8(path, options.encoding, stack), options)
+                yield _read_text(connection, prepare(connection, path, options, stack), options)
         except UnicodeError as error:
             raise ValueError(
                 f"{label}: it is not {options.encoding or 'UTF-8'} text; pass --encoding (cp1252 "
@@ -74,30 +66,11 @@ def open_table(path: Path, options: argparse.Namespace) -> Iterator[list[Column]
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{label}: {error}") from error
         except duckdb.Error as error:
-            raise ValueError(f"{label}: {_explain(str(error))}") from error
-
-
-def _as_utf8(path: Path, encoding: str | None, stack: ExitStack) -> Path:
-    """The file, or a decoded copy. A pipe needs one in any case, as it is read more than once."""
-    if encoding is None and path.is_file() and path.stat().st_size > DECODED_BYTES:
-        return path
-    try:
-        codec = codecs.lookup(encoding or "utf-8").name
-        "".encode(codec)
-    except LookupError as error:
-        raise ValueError(f"--encoding {encoding} is not a known text encoding") from error
-    stream = sys.stdin.buffer if path == STANDARD_STREAM else path.open("rb")
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table.csv")
-    with (
-        io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as source,
-        copy.open("w", encoding="utf-8", newline="") as target,
-    ):
-        shutil.copyfileobj(source, target)
-    return copy
+            raise ValueError(f"{label}: {str(error).splitlines()[0]}") from error
 
 
 def _read_parquet(connection: Any, path: Path) -> list[Column]:
-    source = f"read_parquet({_local(path)}, hive_partitioning = false)"
+    source = f"read_parquet({local_file(path)}, hive_partitioning = false)"
     schema = connection.execute(f"DESCRIBE SELECT * FROM {source}").fetchall()
     numbers = []
     for place, (_, kind, *_) in enumerate(schema, 1):
@@ -107,50 +80,51 @@ def _read_parquet(connection: Any, path: Path) -> list[Column]:
         else:
             number = f"{cell}::DOUBLE" if EXACT_TYPES.fullmatch(kind) else "NULL::DOUBLE"
         numbers.append(f"CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE ELSE {number} END AS c{place}")
-    return _fetch(connection, ", ".join(numbers), source, [name for name, *_ in schema])
+    names = [name for name, *_ in schema]
+    return _fetch(connection, f"{', '.join(numbers)} FROM {source}", source, names)
 
 
-def _read_text(connection: Any, path: Path, options: argparse.Namespace) -> list[Column]:
-    with path.open(encoding="utf-8-sig") as file:
-        lines = list(islice(file, SAMPLE_LINES + max(options.skip or 0, 0)))
-    if "\0" in "".join(lines[:1]):
-        raise UnicodeError
-    fixed = (
-        f"{_local(path)}, quote = '\"', escape = '\"', comment = {_quote(options.comment or '')}, "
-        f"compression = 'none', hive_partitioning = false, max_line_size = {LONGEST_LINE_BYTES}"
-    )
-    sniffed = options.delimiter
-    if not sniffed:
-        ((sniffed,),) = connection.execute(
-            f"SELECT Delimiter FROM sniff_csv({fixed}, sample_size = {SAMPLE_LINES}, "
-            "all_varchar = true, header = false, null_padding = true, strict_mode = false)"
-        ).fetchall()
-    layout = find_layout(lines, sniffed, options)
-    if options.thousands == layout.decimal:
-        raise ValueError("--thousands and --decimal must differ")
-    types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(layout.names)))
-    source = (
-        f"read_csv({fixed}, auto_detect = false, columns = {{{types}}}, skip = {layout.skip}, "
-        f"header = {layout.header}, delim = {_quote(layout.delimiter)})"
-    )
-    number = _number("COLUMNS(*)", layout.decimal, options.thousands, options.missing or [])
-    return _fetch(connection, number, source, layout.names)
+def _read_text(connection: Any, text: TextFile, options: argparse.Namespace) -> list[Column]:
+    duckdb, layout = import_extra("duckdb", "cli"), text.layout
+    as_text = [False] * len(layout.names)
+
+    def read(numeric: list[bool]) -> list[Column]:
+        style = layout.decimal, options.thousands, options.missing or []
+        numbers = ", ".join(
+            f"c{place}" if parsed else f"{_number(f'c{place}', *style)} AS n{place}"
+            for place, parsed in enumerate(numeric)
+        )
+        query = f"{numbers} FROM {text.source(numeric)}"
+        columns = _fetch(connection, query, text.source(as_text), layout.names)
+        return [
+            column._replace(text=np.False_) if parsed else column  # There NULL is an empty cell.
+            for column, parsed in zip(columns, numeric, strict=True)
+        ]
+
+    try:
+        if not options.missing:  # Half the work, unless text turns up below the sample.
+            with suppress(duckdb.ConversionException):
+                return read(layout.plain)
+        return read(as_text)
+    except duckdb.Error as error:
+        raise ValueError(text.explain(str(error))) from error
 
 
 def _number(cell: str, decimal: str, thousands: str | None, missing: list[str]) -> str:
     """SQL for a text cell's value: correctly rounded, NaN if it is missing, NULL if it is text."""
     digits = cell
     if thousands:
-        grouped = _quote(rf"\s*[-+]?\d{{1,3}}(\Q{thousands}\E\d{{3}})+(\{decimal}\d*)?\s*")
-        bare = f"replace({cell}, {_quote(thousands)}, '')"
+        mark = "[ \xa0\u202f]" if thousands.isspace() else rf"\Q{thousands}\E"
+        grouped = quote(rf"\s*[-+]?\d{{1,3}}({mark}\d{{3}})+(\{decimal}\d*)?\s*")
+        bare = f"regexp_replace({cell}, {quote(mark)}, '', 'g')"
         digits = f"CASE WHEN regexp_full_match({cell}, {grouped}) THEN {bare} ELSE {cell} END"
     if decimal == ",":
         digits = f"translate({digits}, ',.', '.,')"
-    declared = f"WHEN trim({cell}) IN ({', '.join(map(_quote, missing))}) THEN NULL" * bool(missing)
+    declared = f"WHEN trim({cell}) IN ({', '.join(map(quote, missing))}) THEN NULL" * bool(missing)
     # The cast would read a label such as 2020_01 as one number.
     parsed = f"CASE {declared} WHEN NOT contains({cell}, '_') THEN TRY_CAST({digits} AS DOUBLE) END"
     return f"""coalesce({parsed}, CASE
-        WHEN coalesce(trim({cell}), '') IN ({", ".join(map(_quote, [*MISSING, *missing]))})
+        WHEN coalesce(trim({cell}), '') IN ({", ".join(map(quote, [*MISSING, *missing]))})
             THEN 'nan'::DOUBLE
         WHEN lower(trim({cell})) = 'true' THEN 1
         WHEN lower(trim({cell})) = 'false' THEN 0
@@ -158,6 +132,7 @@ def _number(cell: str, decimal: str, thousands: str | None, missing: list[str]) 
 
 
 def _fetch(connection: Any, numbers: str, source: str, names: list[str]) -> list[Column]:
+    """`numbers` selects the values, with NULL for text, and `source` has the cells as written."""
     labels = [name or f"column{place}" for place, name in enumerate(names, 1)]
     if len(set(labels)) < len(labels):
         raise ValueError(f"two columns are named {Counter(labels).most_common(1)[0][0]!r}")
@@ -166,39 +141,14 @@ def _fetch(connection: Any, numbers: str, source: str, names: list[str]) -> list
         query = f"SELECT #{place}::VARCHAR FROM {source} LIMIT {count} OFFSET {first}"
         return [cell for (cell,) in connection.execute(query).fetchall()]
 
-    arrays = connection.execute(f"SELECT {numbers} FROM {source}").fetchnumpy().values()
+    arrays = connection.execute(f"SELECT {numbers}").fetchnumpy().values()
     return [
         Column(
-            label, np.ma.filled(array, np.nan), np.ma.getmask(array), not name, partial(cells, at)
+            label,
+            np.ma.filled(array, np.nan),
+            np.ma.getmask(array),
+            bool(UNNAMED.fullmatch(name)),
+            partial(cells, at),
         )
         for at, (label, name, array) in enumerate(zip(labels, names, arrays, strict=True), 1)
     ]
-
-
-def _local(path: Path) -> str:
-    """SQL for this one file. An absolute path is no URL, and an escaped one is no pattern."""
-    return _quote(glob.escape(str(path.resolve())))
-
-
-def _quote(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _explain(message: str) -> str:
-    """The cause in one of DuckDB's long reports, with our option in place of its own."""
-    line = re.search(r"Error on Line: (\d+)\nOriginal Line: \s*(.*)", message)
-    counts = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message)
-    place = f"line {line[1]} ({line[2].strip()[:60]!r})" if line else "a line"
-    if counts:
-        found = counts[2] if int(counts[2]) < int(counts[1]) else "more"
-        return (
-            f"{place} has {found} cell(s), but the table has {counts[1]} columns; "
-            "correct or remove it, or pass --delimiter, --skip or --comment"
-        )
-    if "unicode" in message.lower():
-        return f"{place} is not UTF-8 text; pass --encoding (cp1252 or utf-16 for Windows)"
-    if "unterminated quote" in message:
-        return f"{place} has a quotation mark out of place"
-    if "state machine" in message:
-        return "its line ends are mixed or a quote is out of place; --encoding utf-8 evens the ends"
-    return message.partition("\n")[0]

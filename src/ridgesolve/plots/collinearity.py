@@ -20,7 +20,8 @@ def plot_proportions(
 ) -> Any:
     """A heat map of `proportions`, which has a row for each index and a column for each name."""
     ax = axes_or_new(ax)
-    ax.imshow(proportions.T, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    if len(indices):  # A matrix of zeros has none.
+        ax.imshow(proportions.T, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for across, down in np.argwhere(proportions >= SMALLEST_WRITTEN):
         value = proportions[across, down]
         colour = "white" if value > DARK_CELL else "black"
@@ -37,7 +38,7 @@ def plot_spectrum(values: Array, lams: Array, *, ax: Any = None) -> Any:
     ax = axes_or_new(ax)
     numbers, positive = np.arange(1, len(values) + 1), values > 0
     marker = "o" if len(values) <= MARKED_VALUES else ""
-    zeros = f" ({np.sum(~positive)} are zero)" * (not positive.all())
+    zeros = f" ({np.sum(~positive)} count as zero)" * (not positive.all())
     lines = ax.plot(
         numbers[positive], values[positive], "k", marker=marker, ms=4, label=rf"$\sigma_i${zeros}"
     )
@@ -52,5 +53,6 @@ def plot_spectrum(values: Array, lams: Array, *, ax: Any = None) -> Any:
         factors[positive] = (values[positive] / np.hypot(values[positive], np.sqrt(lam))) ** 2
         style = {"color": COLOURS[index % len(COLOURS)], "marker": marker, "markersize": 3}
         lines += front.plot(numbers, factors, "--", label=rf"filter, $\lambda$ = {lam:g}", **style)
-    front.legend(handles=lines, loc="lower left", fontsize="small", edgecolor="0.85")
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+    front.legend(handles=lines, fontsize="small", frameon=False, **above)
     return ax

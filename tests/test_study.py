@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from oracle import true_error
+
+from ridgesolve import TooLargeError, conditioning_study, problems, solve_ridge
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return conditioning_study([1e2, 1e4, 1e6, 1e12], residuals=[0, 1]).to_frame()
+
+
+def slope(frame, method, residual):
+    runs = frame.query("method == @method and variant == 'plain' and residual == @residual")
+    runs = runs[runs["cond_X"] <= 1e6]
+    return np.polyfit(np.log(runs["cond_X"]), np.log(runs["error"]), 1)[0]
+
+
+@pytest.mark.parametrize(
+    ("method", "residual", "power"), [("cholesky", 0, 2), ("qr", 0, 1), ("qr", 1, 2)]
+)
+def test_plain_errors_grow_as_theory_says(frame, method, residual, power):
+    assert slope(frame, method, residual) == pytest.approx(power, abs=0.3)
+
+
+def test_refined_runs_keep_the_promise_or_fail(frame):
+    refined = frame[frame["variant"] == "refined"]
+    failed = refined[refined["failure"].notna()]
+    assert set(zip(failed["method"], failed["cond_X"], strict=True)) == {
+        ("inverse", 1e12),
+        ("cholesky", 1e12),
+    }
+    assert (refined.drop(failed.index)["error"] <= 1e-12).all()
+
+
+def test_a_trial_is_the_problem_that_it_names():
+    study = conditioning_study(1e5, n=30, p=4, lams=1e-9, residuals=0.1, seeds=[7], methods="qr")
+    (trial,) = study
+    X, y = problems.spectrum(30, 4, 1e5, residual=0.1, seed=7)
+    expected = true_error(solve_ridge(X, y, 1e-9, "qr", refine=False), X, y, 1e-9)
+    assert trial[:4] == (1e5, 1e-9, 0.1, 7)
+    assert trial.comparison["qr", "plain"].error == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+def test_it_prints_the_worst_seed_and_reports_progress():
+    steps = []
+    study = conditioning_study(
+        [1e3, 1e12], seeds=2, methods="cholesky", progress=lambda *step: steps.append(step[1:])
+    )
+    worst = max(trial.comparison["cholesky", "plain"].error for trial in study.trials[:2])
+    lines = [line.split() for line in str(study).splitlines()]
+    assert lines[2][:4] == ["0", "0", "1.0e+03", f"{worst:.1e}"]
+    assert lines[3][-1] == "failed"
+    assert steps == [(done, 4) for done in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"conds": [10, 0.5]}, ValueError, "at least 1"),
+        ({"conds": []}, ValueError, "conds"),
+        ({"lams": [-1]}, ValueError, "negative"),
+        ({"seeds": 0}, ValueError, "seeds"),
+        ({"seeds": []}, ValueError, "seeds"),
+        ({"p": 1}, ValueError, "p must be at least 2"),
+        ({"n": 10**9, "p": 10**5}, TooLargeError, "GB"),
+    ],
+)
+def test_bad_input_raises(arguments, error, message):
+    with pytest.raises(error, match=message):
+        conditioning_study(**arguments)

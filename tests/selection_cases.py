@@ -32,7 +32,10 @@ def draw(seed, n, p, columns, weights, penalty):
         "penalty": draw_penalty(rng, p, penalty),
         "standardize": penalty in PENALTIES[:4] and not rng.integers(4),
     }
-    lams = np.r_[[0.0] * (not rng.integers(3)), 10 ** rng.uniform(-13, 8, 2), rng.uniform(0.1, 9)]
+    # Where columns are dependent only to within rounding, lam = 0 has no one exact answer.
+    blurred = columns in ("spectrum", "offset") and weights in ("stiff", "wild")
+    zero = [0.0] * (not rng.integers(3) and not blurred)
+    lams = np.r_[zero, 10 ** rng.uniform(-13, 8, 2), rng.uniform(0.1, 9)]
     return Drawn(X, y if rng.integers(2) else y[:, 0], lams, options)
 
 

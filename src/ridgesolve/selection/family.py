@@ -14,12 +14,13 @@ from ridgesolve.data.rescaling import Rescaling
 from ridgesolve.data.rows import Block
 from ridgesolve.data.summaries import Shift
 from ridgesolve.kernels.ball import Ball
-from ridgesolve.kernels.floats import Array, nonzero, norms
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms
 from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
 from ridgesolve.solver.penalties import Penalty
 from ridgesolve.solver.solution import error_weights
 
 PRECISE_WORDS = 3  # Shift, basis and residual can each cancel up to a word between them.
+BLOCK_SHARE = 1 / 32  # Of a whitened column's norm: errors this small add up over 1,000 blocks.
 SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 
 
@@ -31,16 +32,35 @@ class Whitening(NamedTuple):
 
     def load(self, shift: Shift, block: Block) -> Array:
         """The new columns and targets side by side, weighted, each entry correctly rounded."""
+        roots = np.ones(len(block.Y)) if block.weights is None else np.sqrt(block.weights)
         (q, size), ones = self.basis.shape, shift.ones
-        vectors = Ball.of(np.vstack([self.basis.T, -self.origin]), PRECISE_WORDS)
-        result = Ball.zeros(vectors.targets, len(block.Y), PRECISE_WORDS)
-        result.leading[size:] = block.Y.T
-        if ones:
-            offsets = Ball.zeros(vectors.targets, 1, PRECISE_WORDS)
-            offsets.leading[size:, 0] = -shift.values[q:]
-            result.add(offsets.add_product(np.r_[1.0, -shift.values[1:q]][None], vectors))
-        loaded = result.add_product(block.X, vectors[:, ones:]).value.T
-        return loaded if block.weights is None else loaded * np.sqrt(block.weights)[:, None]
+
+        def product(words: int) -> Ball:
+            vectors = Ball.of(np.vstack([self.basis.T, -self.origin]), words)
+            result = Ball.zeros(vectors.targets, len(block.Y), words)
+            result.leading[size:] = block.Y.T
+            if ones:
+                offsets = Ball.zeros(vectors.targets, 1, words)
+                offsets.leading[size:, 0] = -shift.values[q:]
+                result.add(offsets.add_product(np.r_[1.0, -shift.values[1:q]][None], vectors))
+            return result.add_product(block.X, vectors[:, ones:])
+
+        return rounded(product, roots, size).T
+
+
+def rounded(product: Callable[[int], Ball], factors: Array, whitened: int) -> Array:
+    """`product` in as many words as float64 accuracy takes, with its columns times `factors`.
+
+    The first `whitened` rows belong to vectors of norm one, and need be accurate only beside that.
+    """
+    for words in range(2, PRECISE_WORDS + 1):
+        ball = product(words)
+        values = ball.value * factors
+        sizes = norms(values)
+        sizes[:whitened] = np.maximum(sizes[:whitened], BLOCK_SHARE)
+        if (norms(ball.radius * factors) <= UNIT_ROUNDOFF * sizes).all():
+            break
+    return values
 
 
 class Blur(NamedTuple):

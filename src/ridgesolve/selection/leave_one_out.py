@@ -16,9 +16,11 @@ from ridgesolve.selection.held_out import held_out
 from ridgesolve.selection.leverage import LeftOut, Tally, leave_out, pooling
 from ridgesolve.selection.sweep import Best
 
-# Refits stop at about a minute's work. A lam that needs more is marked unreliable instead.
+# Refits stop after some tens of seconds' work. A lam that needs more is marked unreliable instead.
 MOST_REFIT_WORK = 1e12
-REFIT_OVERHEAD = 2e8  # Python's part in one refit, in the same unit: a multiplication and addition.
+REFIT_OVERHEAD = (
+    2e8  # Python's part in a factorisation, in the same unit: a multiplication and addition.
+)
 
 
 class LeaveOneOut:
@@ -96,32 +98,39 @@ class LeaveOneOut:
             self._refit(dict.fromkeys(hopeless.tolist(), np.arange(n)), affordable, progress)
 
     def _refit(self, hard: dict[int, Array], affordable: float, progress: Progress) -> float:
-        """Complete the sums of these lams with these rows. Returns how many refits are left."""
-        case, values = self._case, self._best.values
-        needs: dict[int, list[int]] = defaultdict(list)
-        for place, rows in sorted(hard.items(), key=lambda item: len(item[1])):
-            if len(needs.keys() | rows.tolist()) > affordable:
-                values["moments"][place], self.errors[place] = np.nan, np.inf
-                continue
-            for row in rows.tolist():
-                needs[row].append(place)
-        tally, everyone = Tally(values["moments"]), np.arange(case.problem.rows.shape[0])
+        """Complete these lams' sums with these rows. Returns how many factorisations are left."""
+        needs: dict[int, list[int]] = defaultdict(list)  # Lams with few hard rows come first.
+        missing = {place: len(rows) for place, rows in hard.items() if len(rows)}
+        for place in sorted(missing, key=missing.__getitem__):
+            if len(needs.keys() | hard[place].tolist()) <= affordable:
+                for row in hard[place].tolist():
+                    needs[row].append(place)
         with Meter(progress, "refitting without single rows", len(needs)) as meter:
             for row, places in needs.items():
-                train = case.subset(np.delete(everyone, row), **self._fixed_penalty())
-                test = case.subset(everyone[row : row + 1])
-                found = held_out(train, test, self._lams[places], case.y_sizes).values
-                root = np.array([test.root_weight / case.root_weight])
-                tally.add(places, root * found["totals"][..., None], root**2, pooling(case.y_sizes))
-                values["doubts"][places] = np.hypot(
-                    values["doubts"][places], root * found["doubts"]
-                )
-                if self._keep_rows:
-                    values["rows"][places, :, row] = found["totals"]
+                if affordable <= 0:
+                    break
+                affordable -= self._add_row(row, places)
+                missing.update({place: missing[place] - 1 for place in places})
                 meter.advance()
-        done = [place for place, rows in hard.items() if len(rows)]
-        self.errors[done] = score_errors(self.roots[done], values["doubts"][done])
-        return affordable - len(needs)
+        for place, count in missing.items():
+            errors = score_errors(self.roots[place], self._best.values["doubts"][place])
+            self.errors[place] = np.inf if count else errors
+        return affordable
+
+    def _add_row(self, row: int, places: list[int]) -> int:
+        """Refit without this row at these lams. Returns the number of factorisations."""
+        case, values = self._case, self._best.values
+        everyone = np.arange(case.problem.rows.shape[0])
+        train = case.subset(np.delete(everyone, row), **self._fixed_penalty())
+        test = case.subset(everyone[row : row + 1])
+        best = held_out(train, test, self._lams[places], case.y_sizes)
+        residuals, root = best.values["totals"], np.array([test.root_weight / case.root_weight])
+        if self._keep_rows:
+            values["rows"][places, :, row] = residuals
+        tally = Tally(values["moments"])
+        tally.add(np.array(places), root * residuals[..., None], root**2, pooling(case.y_sizes))
+        values["doubts"][places] = np.hypot(values["doubts"][places], root * best.values["doubts"])
+        return best.offers
 
     def _fixed_penalty(self) -> dict[str, Any]:
         """Leave-one-out keeps the scales of all the rows, so refits must not standardise anew."""

@@ -67,7 +67,7 @@ class Pencil:
             raise Breakdown("the matrix is singular once rounded") from error
         self.ratios, self.rounding = ratios, rounding + STEP_ROUNDING
         self.basis = inverse @ vectors
-        self.penalty_shares = shares = np.minimum(np.maximum(shares, 0.0), 1.0)
+        self.penalty_shares = shares  # Left unclipped: rounding moves each with its basis vector.
         t = ratios[:, None]
         self.gains = 1 / ((1 - shares) + t * shares)
         self.scale = np.sqrt(squares)
@@ -88,12 +88,12 @@ class Pencil:
     @property
     def trusted(self) -> Array:
         """The values of t at which the error estimates hold."""
-        return np.vecdot(self.gains, self.noise_squares) < FIRST_ORDER_LIMIT
+        return np.vecdot(np.abs(self.gains), self.noise_squares) < FIRST_ORDER_LIMIT
 
     @property
     def data_squares(self) -> Array:
         """The diagonal of B'GB, raised by its own rounding."""
-        return 1 - self.penalty_shares + self.noise_squares
+        return np.abs(1 - self.penalty_shares) + self.noise_squares
 
     def coordinates(self, chosen: slice = slice(None)) -> Array:
         """The solutions in the basis, by t, target and basis vector."""

@@ -14,8 +14,13 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.selection.case import Case
 from ridgesolve.selection.family import Family
-from ridgesolve.selection.tall import from_gram, from_whitened
-from ridgesolve.selection.wide import TALLEST_ASPECT, from_kernel, from_rotated
+from ridgesolve.selection.tall import from_gram, from_reduced, from_whitened
+from ridgesolve.selection.wide import (
+    TALLEST_ASPECT,
+    from_kernel,
+    from_rotated,
+    from_whitened_kernel,
+)
 from ridgesolve.solver.strategy import SERIAL_BLAS_SIZES
 
 Builder = Callable[[Case, float, Array], Family]
@@ -29,10 +34,11 @@ class Best:
     """For each lam, the most accurate values offered so far, and their relative error."""
 
     def __init__(self, count: int, **shapes: tuple[int, ...]):
-        self.errors = np.full(count, np.inf)
+        self.errors, self.offers = np.full(count, np.inf), 0
         self.values = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
 
     def offer(self, index: Array, errors: Array, **values: Array) -> None:
+        self.offers += 1
         better = errors < self.errors[index]
         if not better.all():
             index, errors = index[better], errors[better]
@@ -47,7 +53,14 @@ def builders(case: Case) -> tuple[Builder, ...]:
     (n, p), penalty = case.problem.rows.shape, case.problem.penalty
     costly_dual = penalty is not None and penalty.ndim == 2 and p < TALLEST_ASPECT * n
     if case.is_wide and not costly_dual:
-        return from_kernel, from_rotated, from_gram, from_whitened
+        return (
+            from_kernel,
+            from_rotated,
+            from_reduced,
+            from_whitened_kernel,
+            from_gram,
+            from_whitened,
+        )
     return from_gram, from_rotated, from_whitened
 
 

@@ -1,4 +1,4 @@
-"""Families from the p x p normal equations: as they stand, or after a precise change of basis."""
+"""Families from the normal equations: as they stand, or after a change of basis."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from ridgesolve.solver.minimum_norm import BLURRED
 from ridgesolve.solver.penalties import penalty_of
 from ridgesolve.solver.plans import is_reduced
 from ridgesolve.solver.primal import penalised
+from ridgesolve.solver.reduction import Reduction
 
 
 def from_gram(case: Case, lam: float, ratios: Array) -> Family:
@@ -34,6 +35,22 @@ def from_gram(case: Case, lam: float, ratios: Array) -> Family:
     pencil = Pencil(gram.top[:, :q], matrix, ratios, gram.rounding + penalty.rounding)
     pencil.load(gram.top[:, q:].T, np.sqrt(gram.squares[q:]))
     return Family(pencil, design.rescaling, partial(design_frame, design, penalty, pencil.basis))
+
+
+def from_reduced(case: Case, lam: float, ratios: Array) -> Family:
+    """Wide X in the span of its rows. Unlike the dual, this keeps a huge column's coefficient."""
+    if not lam or not is_reduced(case.problem):
+        raise Breakdown("the problem needs no reduction, or has many solutions")
+    design, (n, _) = case.design, case.problem.rows.shape
+    penalty, q = penalty_of(case.problem, design, lam), design.size
+    Z, Y = np.hsplit(design.shift.load(design.rows.dense()), [q])
+    span = Reduction(Z, Y, penalty.diagonal).expand(np.eye(n))
+    core, sizes = Z @ span.T, span**2 @ design.squares[:q]
+    pencil = Pencil(core.T @ core, penalty.times(span) @ span.T, ratios, blas_rounding(q), sizes)
+    pencil.load(Y.T @ core, norms(Y.T))
+    return Family(
+        pencil, design.rescaling, partial(design_frame, design, penalty, span.T @ pencil.basis)
+    )
 
 
 def from_whitened(case: Case, lam: float, ratios: Array) -> Family:

@@ -8,15 +8,25 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg.lapack import dtrtri
 
 from ridgesolve.data.checks import require_memory
 from ridgesolve.data.design import Design
 from ridgesolve.data.rows import Block
 from ridgesolve.data.summaries import SUMMARY_COPIES, Shift, blas_rounding
 from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array, nonzero, norms
 from ridgesolve.selection.case import Case
-from ridgesolve.selection.family import Blur, Dual, Family, Frame, design_frame
+from ridgesolve.selection.family import (
+    PRECISE_WORDS,
+    Blur,
+    Dual,
+    Family,
+    Frame,
+    design_frame,
+    rounded,
+)
 from ridgesolve.selection.pencil import FIRST_ORDER_LIMIT, STEP_ROUNDING, Pencil
 from ridgesolve.selection.standard_form import StandardForm, of_diagonal, of_matrix
 from ridgesolve.solver.dual import WideData
@@ -98,15 +108,62 @@ def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
     return Family(pencil, design.rescaling, lambda: frame, dual)
 
 
+def from_whitened_kernel(case: Case, lam: float, ratios: Array) -> Family:
+    """The dual counterpart of `from_whitened`, for rows that are nearly or exactly dependent."""
+    if not case.is_wide:
+        raise Breakdown("the problem has no small dual")
+    design = case.design
+    penalty, ones, q = penalty_of(case.problem, design, lam), design.ones, design.size
+    if isinstance(penalty, MatrixPenalty):
+        raise Breakdown("the penalty is not diagonal")
+    root = _diagonal_root(design, penalty, lam)[ones:]
+    X, Y, weights, _ = design.rows.dense()
+    if not root.all() or len(X) == ones:
+        raise Breakdown("some columns are not penalised")
+    weights = np.ones(len(X)) if weights is None else weights
+    slack, anchor = np.diag((lam > 0) / np.sqrt(weights)), int(weights.argmax())
+    stacked = np.vstack([X.T, slack])
+    stacked = _differences(stacked, anchor) if ones else stacked
+    stacked[: len(root)] /= root[:, None]
+    upper = linalg.qr(stacked, overwrite_a=True, mode="r", check_finite=False)[0]
+    inverse, singular = dtrtri(upper[: upper.shape[1]])
+    if singular:
+        raise Breakdown("the rows are dependent")
+
+    def vectors(words: int) -> Ball:
+        found = Ball.of(inverse.T, words)
+        return Ball.join(found[:, :anchor], -found.total(), found[:, anchor:]) if ones else found
+
+    spread = rounded(lambda words: vectors(words).product(X.T), 1 / root, len(inverse))
+    rows, rhs = vectors(2).value.T, vectors(PRECISE_WORDS).product(Y.T).value.T
+    damped = slack @ rows
+    pencil = Pencil(spread @ spread.T, damped.T @ damped, ratios, blas_rounding(q))
+    pencil.load(rhs, norms(rhs))
+
+    def make_frame() -> Frame:
+        frame = design_frame(design, penalty, spread.T @ pencil.basis / root[:, None])
+        if ones:
+            y_spreads = np.sqrt(design.squares[q:] / design.squares[0])
+            _add_intercept(frame, design.means[1:q], design.means[q:], y_spreads)
+        return frame
+
+    dual = Dual(rows @ pencil.basis / np.sqrt(weights)[:, None], float(lam > 0), 0.0)
+    return Family(pencil, design.rescaling, make_frame, dual)
+
+
 def _standard_form(
     design: Design, penalty: Penalty, lam: float, largest_ratio: float, sizes: Array
 ) -> StandardForm:
     if isinstance(penalty, MatrixPenalty):
         return of_matrix(penalty.root(), sizes, largest_ratio)
+    return of_diagonal(_diagonal_root(design, penalty, lam))
+
+
+def _diagonal_root(design: Design, penalty: Penalty, lam: float) -> Array:
     root, rescaling = np.sqrt(penalty.diagonal), design.rescaling
     if not lam:  # The shortest solution is the limit of a plain penalty.
         root[design.ones :] = np.exp2(rescaling.x - rescaling.x.max()) if rescaling else 1.0
-    return of_diagonal(root)
+    return root
 
 
 def _differences(matrix: Array, anchor: int) -> Array:
@@ -127,17 +184,23 @@ def _kernel_frame(wide: WideData, rows: Array) -> Frame:
     basis *= kernel.inverse_d[:, None]
     # The dual solution is measured with weights, which must not hide any of it.
     blur = STEP_ROUNDING * wide.weights.max() ** 0.5 * lengths * kernel.inverse_d
-    shift, origin = np.zeros(ones + len(basis) + len(wide.Y)), None
-    slack, spreads = np.zeros(ones + len(basis)), np.zeros(len(wide.Y))
-    if ones:  # The intercept takes up what rounding left of each mean.
+    shift = Shift(np.zeros(ones + len(basis) + len(wide.Y)), ones)
+    frame = Frame(wide.rescaling, shift, basis, np.sqrt(kernel.squares))
+    frame.blur = Blur(blur, np.zeros(len(blur)), np.zeros(len(wide.Y)))
+    if ones:
         y_shift = wide.Y[:, wide.weights.argmax()]
-        shift[1:], Y = np.r_[kernel.means, y_shift], wide.Y - y_shift[:, None]
-        basis, blur = np.vstack([-left @ basis, basis]), np.r_[0.0, blur]
-        origin = np.zeros((len(Y), len(basis)))
-        origin[:, 0], slack[0], spreads = Y @ shares, STEP_ROUNDING, np.abs(Y) @ shares
-    frame = Frame(wide.rescaling, Shift(shift, ones), basis, np.sqrt(kernel.squares))
-    frame.origin, frame.blur = origin, Blur(blur, slack, spreads)
+        shift.values[1:], Y = np.r_[kernel.means, y_shift], wide.Y - y_shift[:, None]
+        _add_intercept(frame, left, Y @ shares, np.abs(Y) @ shares)
     return frame
+
+
+def _add_intercept(frame: Frame, x_means: Array, y_means: Array, y_spreads: Array) -> None:
+    """Complete a frame of coefficients alone, from what is left of the means after the shift."""
+    frame.basis = np.vstack([-x_means @ frame.basis, frame.basis])
+    first = np.eye(1, len(frame.basis))[0]
+    frame.origin = np.outer(y_means, first)
+    by_dual = 0 * first if frame.blur is None else np.r_[0.0, frame.blur.by_dual]
+    frame.blur = Blur(by_dual, STEP_ROUNDING * first, y_spreads)
 
 
 def _project_out(columns: Array, sizes: Array) -> tuple[Array, Array, float]:
@@ -146,10 +209,10 @@ def _project_out(columns: Array, sizes: Array) -> tuple[Array, Array, float]:
     if not count:
         return np.empty((0, n)), np.eye(n), 1.0
     left, values, right = np.linalg.svd(columns / nonzero(sizes))
-    if count > n or not STEP_ROUNDING * values[0] < FIRST_ORDER_LIMIT * values[-1]:
+    if count > n or not STEP_ROUNDING < FIRST_ORDER_LIMIT * values[-1]:
         raise Breakdown("the unpenalised columns are dependent")
     inverse = (right.T / values / sizes[:, None]) @ left[:, :count].T
-    return inverse, left[:, count:], float(values[0] / values[-1])
+    return inverse, left[:, count:], float(max(values[0], 1.0) / values[-1])
 
 
 def _rotate(A: Array, complement: Array, lengths: Array) -> tuple[Array, Array]:

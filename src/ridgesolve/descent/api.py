@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -29,7 +30,7 @@ NEAR_THE_LIMIT = 0.9  # From this share of the estimated stable rate, the limit 
 # than 13 of its digits are sure, and a pass is made.
 RESOLVED_COST = 1e-3
 ALWAYS_GRAM = 128  # With so few columns, a step by the Gram matrix costs less than a Python call.
-GRAM_SPEED = 8  # Multiplications that forming it does in the time that a step spends on one entry.
+GRAM_SPEED = 20  # Multiplications that forming it does in the time that a step spends on one entry.
 TARGETS_PER_PASS = 6  # A step for this many more targets takes about twice as long.
 BURST_WORK = 1 << 26  # Compiled steps return after about this much work, for Ctrl-C and progress.
 LONGEST_BURST = 1 << 14
@@ -202,9 +203,8 @@ def _costs(problem: Problem, loss: Loss, weights: Array, history: Array) -> Arra
     if not (costs.min(axis=0) + last > RESOLVED_COST * terms).all():
         found, ones = np.ldexp(weights, loss.exponent), loss.design.ones
         intercept = Ball.of(found[:, :1], 2) if ones else None
-        squares = problem.rows.reduce(
-            partial(_squares, Ball.of(found[:, ones:], 2), intercept), np.add
-        )
+        visit = partial(_squares, Ball.of(found[:, ones:], 2), intercept)
+        squares: Array = problem.rows.reduce(visit, operator.add)
         last = squares / (2 * problem.rows.shape[0])
     return np.maximum(costs + last, 0.0)
 

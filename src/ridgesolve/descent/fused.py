@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from ridgesolve.kernels import simd
-from ridgesolve.kernels.dense import address
+from ridgesolve.kernels.dense import PREFETCH_BYTES, address
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.jit import compiled
 from ridgesolve.kernels.simd import LANES, Address, Wire
@@ -56,6 +56,8 @@ def pull_back(X: Array, v: Array, offset: float) -> Array:
         factors = simd.splat(u[0]), simd.splat(u[1]), simd.splat(u[2]), simd.splat(u[3])
         for j in range(0, 8 * whole, 8 * LANES):
             sums = _add_dots(sums, coming + j, stride, simd.load(address(v) + j))
+            for row in range(BAND):
+                simd.prefetch(coming + j + row * stride + PREFETCH_BYTES // BAND)
             _add_rows(address(out) + j, going + j, stride, factors)
         _store(address(lanes), 8 * LANES, sums)
         for row in range(BAND):

@@ -13,6 +13,7 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.lasso import columns
 from ridgesolve.lasso.conditioning import ActiveColumns
+from ridgesolve.lasso.least_squares import least_squares
 from ridgesolve.lasso.objective import Objective
 from ridgesolve.lasso.results import LassoFit, LassoPath
 from ridgesolve.progress import Meter, Progress
@@ -22,7 +23,8 @@ DEFAULT_TOL = 1e-10
 DEFAULT_LAMS, DEFAULT_EPS = 100, 1e-3
 GRID_MARGIN = 1 + 1e-12  # Lifts the first lam clear of the rounding in X'y.
 # Up to here the Gram matrix costs less than the passes that a search on X itself would make.
-GRAM_COLUMNS, SPARSE_GRAM_COLUMNS = 1000, 200
+GRAM_COLUMNS, GRAM_COLUMNS_PER_ANSWER, SPARSE_GRAM_COLUMNS = 500, 30, 200
+TALL_ASPECT = 20  # A search on X copies it, which is not worth the memory if it is this tall.
 THREADED_CELLS = 1 << 12  # On less, BLAS keeps to one thread by itself.
 
 
@@ -112,32 +114,39 @@ def lasso_path(
 
     Without `lams`, they are those of `lasso_lams` for `n_lams` and `eps`.
     """
-    from ridgesolve.lasso.solver import Solver
-
     tol, grid = check_tol(tol), _read_grid(lams, n_lams, eps)
     if max_iter is not None:
         max_iter = checks.whole_number(max_iter, "max_iter", 1)
-    options = {"fit_intercept": fit_intercept, "standardize": standardize, "progress": progress}
-    problem = read_problem(X, y, sample_weight=sample_weight, **options)
-    (n, p), targets = problem.rows.shape, problem.rows.targets
-    checks.require_memory(16 * len(grid) * p * targets, "holding the coefficients of every lam")
+    problem = read_problem(
+        X,
+        y,
+        fit_intercept=fit_intercept,
+        sample_weight=sample_weight,
+        standardize=standardize,
+        progress=progress,
+    )
+    from ridgesolve.lasso.solver import Solver
+
+    (n, p), count = problem.rows.shape, len(grid) * problem.rows.targets
+    checks.require_memory(16 * count * p, "holding the coefficients of every lam")
     with np.errstate(all="ignore"):
-        by_gram = _uses_gram(problem)
+        by_gram = _uses_gram(problem, count)
         objective, pulls = _summarise(problem, l1_ratio, positive, by_gram)
-        design = objective.design
         if lams is None:
             grid *= _first_lam(objective, pulls)
+        searched = grid >= 0 if positive else grid > 0
         with (
             serial_blas if min(n, p) * p > THREADED_CELLS else nullcontext(),
-            Meter(progress, "lasso", len(grid) * targets) as meter,
+            Meter(progress, "lasso", int(searched.sum()) * len(pulls)) as meter,
         ):
-            matrix = (
-                columns.from_gram(design, design.gram()) if by_gram else columns.from_rows(design)
-            )
+            matrix = (columns.from_gram if by_gram else columns.from_rows)(objective.design)
             solver = Solver(objective, matrix, grid, tol, max_iter)
-            coef, intercept, gaps, iterations = solver.solve(pulls, meter)
-        active = ActiveColumns(objective, solver.columns, coef)
+            coef, intercept, gaps, iterations = solver.solve(searched, pulls, meter)
         coef, intercept = objective.in_users_units(grid, coef, intercept)
+        if not searched.all():
+            coef[~searched], intercept[~searched], gaps[~searched] = least_squares(
+                problem, objective, tol
+            )
     like_y = 0 if problem.one_target else slice(None)
     return LassoPath(
         lams=grid,
@@ -149,7 +158,7 @@ def lasso_path(
         n_rows=n,
         feature_names=problem.rows.names,
         target_names=problem.target_names,
-        _active=active,
+        _active=ActiveColumns(objective, solver.columns, coef),
     )
 
 
@@ -186,7 +195,8 @@ def _read_grid(lams: Any, n_lams: int, eps: float) -> Array:
         return grid.copy()
     if not 0 < checks.non_negative_number(eps, "eps") <= 1:
         raise ValueError(f"eps must be above 0 and at most 1, not {eps}")
-    return np.geomspace(1, eps, checks.whole_number(n_lams, "n_lams", 1))
+    checks.require_memory(32 * checks.whole_number(n_lams, "n_lams", 1), "so many lams")
+    return float(eps) ** np.linspace(0, 1, n_lams)
 
 
 def _first_lam(objective: Objective, pulls: Array) -> float:
@@ -198,12 +208,13 @@ def _first_lam(objective: Objective, pulls: Array) -> float:
     return lam_max or 1.0
 
 
-def _uses_gram(problem: Problem) -> bool:
+def _uses_gram(problem: Problem, answers: int) -> bool:
     rows = problem.rows
     n, p = rows.shape
     if rows.sparse:
         return p <= min(n, SPARSE_GRAM_COLUMNS)
-    return p <= n or not rows.in_memory
+    pays = p <= min(n, GRAM_COLUMNS + GRAM_COLUMNS_PER_ANSWER * answers)
+    return pays or n >= TALL_ASPECT * p or not rows.in_memory
 
 
 def _summarise(

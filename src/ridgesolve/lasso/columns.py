@@ -8,11 +8,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
+from scipy.linalg.lapack import dpotrf
 
 from ridgesolve.data.checks import require_memory
 from ridgesolve.data.design import Design
-from ridgesolve.data.summaries import Gram, Triangle
+from ridgesolve.data.sparse import HOLDABLE_CELLS
+from ridgesolve.data.summaries import Gram
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 
 # A column counts as a combination of others if it is this near to one, relative to the sizes of
@@ -25,6 +27,8 @@ _NO_INDICES, _NO_FLOATS = np.empty(0, np.uintp), np.empty(0)
 
 class Columns:
     """Dense columns, given as the rows of a matrix. `packed` is how the kernels read them."""
+
+    matrix: Any
 
     def __init__(self, matrix: Any, resolution: float = RESOLUTION):
         self.matrix, self.resolution = np.ascontiguousarray(matrix), resolution
@@ -51,6 +55,16 @@ class Columns:
         """A[:, new]' A[:, old] and A[:, new]' A[:, new]."""
         added = self.dense(new)
         return added.dot(self.dense(old).T), added.dot(added.T)
+
+    def householder(self, chosen: Array, ridge: Array) -> Array:
+        """The triangle of the chosen columns stacked on diag(ridge), by QR."""
+        stacked = np.hstack([self.dense(chosen), np.diag(ridge)]).T
+        upper = linalg.qr(stacked, overwrite_a=True, mode="r", check_finite=False)[0]
+        return np.ascontiguousarray(upper[: len(chosen)])
+
+    def triangle(self, chosen: Array, ridge: Array) -> Array:
+        """That triangle by the most accurate means that is affordable. It may be singular."""
+        return self.householder(chosen, ridge)
 
     def entries(self, chosen: Array) -> int:
         return len(chosen) * self.height
@@ -82,6 +96,14 @@ class SparseColumns(Columns):
         products -= np.outer(self.offsets[new], self.offsets[both])
         return products[:, : len(old)], products[:, len(old) :]
 
+    def triangle(self, chosen: Array, ridge: Array) -> Array:
+        if len(chosen) * self.height <= HOLDABLE_CELLS:
+            return self.householder(chosen, ridge)
+        gram = self.cross(chosen[:0], chosen)[1] + np.diag(ridge**2)
+        upper, failed = dpotrf(gram)
+        blurred = (upper.diagonal() ** 2 < RESOLUTION * gram.diagonal()).any()
+        return np.zeros_like(upper) if failed or blurred else upper
+
     def entries(self, chosen: Array) -> int:
         return int((self.matrix.indptr[chosen + 1] - self.matrix.indptr[chosen]).sum())
 
@@ -89,8 +111,8 @@ class SparseColumns(Columns):
         return SparseColumns(self.matrix[chosen], self.offsets[chosen], self.unit)
 
 
-def from_gram(design: Design, gram: Gram) -> Columns:
-    ones, size = design.ones, design.size
+def from_gram(design: Design) -> Columns:
+    gram, ones, size = design.gram(), design.ones, design.size
     top = gram.top[ones:, ones:size]
     if ones:
         top = top - design.means[1:size, None] * gram.sums[1:size]
@@ -98,8 +120,8 @@ def from_gram(design: Design, gram: Gram) -> Columns:
     return Columns(root.T, GRAM_RESOLUTION)
 
 
-def from_triangle(design: Design, triangle: Triangle) -> Columns:
-    return Columns(triangle.root()[design.ones :, design.ones :].T)
+def from_triangle(design: Design) -> Columns:
+    return Columns(design.triangle().root()[design.ones :, design.ones :].T)
 
 
 def from_rows(design: Design) -> Columns:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg
 from scipy.linalg.lapack import dtrtri
 
 from ridgesolve.data.checks import require_memory
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, spectral_norm
-from ridgesolve.lasso.columns import Columns, SparseColumns
+from ridgesolve.kernels.floats import Array, nonzero, spectral_norm
+from ridgesolve.lasso.columns import Columns
 from ridgesolve.lasso.objective import Objective
 
 
@@ -16,12 +15,10 @@ class ActiveColumns:
     """What a result keeps of X: the columns, or those of its root, that some answer uses."""
 
     def __init__(self, objective: Objective, columns: Columns, coef: Array):
-        self._used = coef.any(axis=(0, 1)).nonzero()[0]
+        self._used = np.flatnonzero(coef.any(axis=(0, 1)))
         self._columns = columns.only(self._used)
-        self._scales, self._exponents = (
-            objective.scales[self._used],
-            objective.exponents[self._used],
-        )
+        self._scales = objective.scales[self._used]
+        self._exponents = objective.exponents[self._used]
         self._l2_per_lam = objective.total_weight * (1 - objective.l1_ratio)
 
     def cond(self, coef: Array, lam: float) -> float:
@@ -36,19 +33,7 @@ class ActiveColumns:
         require_memory(32 * len(chosen) ** 2, "the condition number of the active columns")
         exponents, scales = self._exponents[chosen], self._scales[chosen]
         ridge = np.ldexp((self._l2_per_lam * lam) ** 0.5 * scales, exponents)
-        if isinstance(self._columns, SparseColumns):
-            gram = self._columns.cross(chosen[:0], chosen)[1] + np.diag(ridge**2)
-            upper, singular = linalg.lapack.dpotrf(gram, overwrite_a=True)
-            if (
-                singular
-                or (
-                    upper.diagonal() ** 2 < len(gram) * UNIT_ROUNDOFF * (upper**2).sum(axis=0)
-                ).any()
-            ):
-                return np.inf
-        else:
-            stacked = np.hstack([self._columns.dense(chosen), np.diag(ridge)]).T
-            upper = linalg.qr(stacked, mode="r", check_finite=False)[0][: len(chosen)]
+        upper = self._columns.triangle(chosen, ridge)
         inverse, singular = dtrtri(upper)
         units = np.ldexp(nonzero(scales), exponents - (exponents.max() + exponents.min()) // 2)
         root = spectral_norm(upper / units) * spectral_norm(inverse * units[:, None])

@@ -5,6 +5,7 @@ Each row of x is a candidate: [shifted intercept, coef], as the design takes it.
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -46,8 +47,9 @@ def quick_evidence(objective: Objective, x: Array, targets: Array) -> Evidence:
     mixture = np.zeros((len(x), len(design.squares)))  # Of the columns of [Z, Y] that gives r.
     mixture[:, :size] = -x
     mixture[np.arange(len(x)), size + targets] = 1.0
-    used = mixture.any(axis=0).nonzero()[0]
-    products = design.rows.reduce(partial(_products, design.shift, used, mixture[:, used]), np.add)
+    used = np.flatnonzero(mixture.any(axis=0))
+    visit = partial(_products, design.shift, used, mixture[:, used])
+    products: Array = design.rows.reduce(visit, operator.add)
     norms, residual_norms = np.sqrt(design.squares), np.sqrt(products[:, -1])
     errors = blas_rounding(len(used)) * np.abs(mixture).dot(norms)
     doubts = residual_norms[:, None] * (blas_rounding(design.rows.shape[0]) * norms[:size])

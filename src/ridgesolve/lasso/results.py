@@ -19,7 +19,7 @@ PRINTED_COND_COLUMNS = 2000  # Past this many, `cond` takes seconds, and printin
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LassoFit(LinearModel):
-    """Coefficients with exact zeros. With several targets, single figures are those of the worst."""
+    """Coefficients with exact zeros. With several targets, `gap` and `cond` are the worst."""
 
     lam: float
     l1_ratio: float

@@ -63,18 +63,18 @@ class Solver:
         coef = np.zeros((*shape, len(objective.norms)))
         self.answers = Answers(coef, np.zeros(shape), np.zeros(shape), np.zeros(shape, int))
 
-    def solve(self, pulls: Array, meter: Meter) -> Answers:
-        """`pulls` is Z'y, with a row for each target."""
+    def solve(self, wanted: Array, pulls: Array, meter: Meter) -> Answers:
+        """Answer the lams that `wanted` marks. `pulls` is Z'y, with a row for each target."""
         objective, rows = self.objective, self.objective.design.rows
         n, p = rows.shape
         floats = FLOATS_PER_COLUMN * p + FLOATS_PER_SPARSE_ROW * n * rows.sparse
         batch: list[Candidate] = []
-        held = 0
+        held, order = 0, (-self.lams).argsort(kind="stable")
         for target in range(rows.targets):
             anchor = np.zeros((2, p))
             anchor[0] = pulls[target]
             search = Search(self.columns, objective.norms, self.tie, np.zeros(p), anchor)
-            for index in (-self.lams).argsort(kind="stable").tolist():
+            for index in order[wanted[order]].tolist():
                 if held > BATCH_FLOATS:
                     self._certify(batch)
                     batch, held = [], 0
@@ -82,7 +82,8 @@ class Solver:
                 batch.append(self._searched(search, (index, target), terms, 0))
                 held += floats + (search.support.upper.size if search.support else 0)
                 meter.advance()
-        self._certify(batch)
+        if batch:
+            self._certify(batch)
         return self.answers
 
     def _searched(
@@ -121,7 +122,7 @@ class Solver:
                 return
             failed = batch[short[0]]
             if passes == GRAM_PASSES and self.columns.resolution == GRAM_RESOLUTION:
-                self.columns = from_triangle(design, design.triangle())
+                self.columns = from_triangle(design)
             moves = np.zeros((len(short), x.length))
             for move, row in zip(moves, short, strict=True):
                 batch[row], move[ones:] = self._resumed(batch[row], evidence.pulls[row])

@@ -68,9 +68,7 @@ class Support:
                 break
         if not np.isfinite(distance):
             raise Breakdown("the active columns are too nearly dependent to factor")
-        stacked = np.hstack([self.columns.dense(both), np.diag(roots)])
-        upper = linalg.qr(stacked.T, overwrite_a=True, mode="r", check_finite=False)[0]
-        self.upper, self.indices = np.ascontiguousarray(upper[: len(both)]), both
+        self.upper, self.indices = self.columns.householder(both, roots), both
         self._delicate |= distance < DELICATE_DISTANCE
         return None
 

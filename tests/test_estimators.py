@@ -13,6 +13,7 @@ import pytest
 import sklearn
 from oracle import assert_promise, error_between
 from scipy import optimize, sparse
+from scipy.sparse.linalg import aslinearoperator
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -266,10 +267,34 @@ def test_predictions_follow_coefficients_that_are_set_by_hand():
     assert (model.result_.coef == kept).all()
 
 
-def test_dask_input():
-    model = Ridge().fit(da.from_array(X, (25, 6)), da.from_array(y, 25))
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("Ridge", "partial_fit"), *((name, "fit") for name in NAMES if name != "LassoCV")],
+)
+def test_dask_input(name, method):
+    lazy = [da.from_array(values, 25) for values in (X, y, WEIGHTS)]
+    model = getattr(getattr(estimators, name)(), method)(*lazy)
+    expected = getattr(linear_model, name)()
+    if "tol" in expected.get_params():
+        expected.set_params(tol=1e-14)
+    assert model.predict(lazy[0]).compute() == pytest.approx(expected.fit(X, y, WEIGHTS).predict(X))
+
+
+def test_operators_and_dask_are_taken_or_refused_clearly():
+    model = Ridge().fit(aslinearoperator(X), y)
     assert_promise(model.result_, X, y, 1.0, fit_intercept=True)
-    assert model.predict(da.from_array(X, (25, 6))).compute() == pytest.approx(model.predict(X))
+    for name in set(NAMES) - {"Ridge"}:
+        with pytest.raises(TypeError, match="LinearOperator"):
+            getattr(estimators, name)().fit(aslinearoperator(X), y)
+    with pytest.raises(TypeError, match="Dask"):
+        LassoCV().fit(da.from_array(X, 25), y)
+
+
+def test_weights_are_routed_to_a_leave_one_out_scorer_only_on_request():
+    with sklearn.config_context(enable_metadata_routing=True):
+        for wanted in (True, False):
+            scorer = make_scorer(mean_absolute_error).set_score_request(sample_weight=wanted)
+            assert_same("RidgeCV", "frame", {"alphas": ALPHAS, "scoring": scorer})
 
 
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])

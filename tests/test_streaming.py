@@ -75,6 +75,17 @@ def test_the_bound_is_honest_beyond_it(seed, log_cond, residual, stiffness, fit_
     assert_promise(fit, X, y, 1e-35, tol, **options)
 
 
+def test_the_promised_range_holds_for_a_long_batch_with_an_outlier():
+    """One row sets every column's scale, which is the worst case for sums in fixed point."""
+    X, y = problems.spectrum(30, 3, 1e4, residual=1.0)
+    X[0], y[0] = 2e10 * X[0], 2e10 * y[0]
+    counts = np.r_[1, np.full(29, 10_000)]
+    weighted = X * np.sqrt(counts)[:, None]
+    assert 1e9 < np.linalg.cond(weighted / np.linalg.norm(weighted, axis=0)) < PROMISED_COND
+    fit = RidgeAccumulator().update(X.repeat(counts, axis=0), y.repeat(counts)).solve(0)
+    assert_promise(fit, X, y, 0, sample_weight=counts)
+
+
 def test_the_refusal_says_what_would_work():
     X, y = problems.spectrum(50, 5, 1e13, seed=1)
     X, y = np.vstack([X, X[:1], X[:1]]), np.r_[y, 1e30, -1e30]

@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ridgesolve.data import checks, frames
+from ridgesolve.data.checks import Names
 from ridgesolve.data.problem import is_dask, is_operator, read_targets, read_weights
 from ridgesolve.errors import TooLargeError
 from ridgesolve.kernels.floats import Array
@@ -31,7 +32,7 @@ class Adapter(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """X coef_ + intercept_, in float64."""
-        if "coef_" not in vars(self):
+        if "coef_" not in self.__dict__:
             check_is_fitted(self)
         coef = np.asarray(self.coef_)
         with self._wording(X):
@@ -53,15 +54,16 @@ class Adapter(RegressorMixin, BaseEstimator):
     @contextmanager
     def _fitting(self, X: Any, y: Any, fewest_rows: int = 1) -> Iterator[None]:
         """Check the parameters, and word any refusal of the data for scikit-learn's users too."""
-        defaults = _defaults(type(self))
+        kind: type = type(self)
+        defaults = _defaults(kind)
         changed = {name for name, value in defaults.items() if getattr(self, name) is not value}
         if changed - CHECKED_BY_THE_SOLVERS:
             self._validate_params()
         for name in changed - self._honoured:
             if not np.array_equal(getattr(self, name), defaults[name]):
-                raise ValueError(f"ridgesolve's {type(self).__name__} cannot honour {name}")
+                raise ValueError(f"ridgesolve's {kind.__name__} cannot honour {name}")
         if y is None:
-            validate_data(type(self)(), y=None)
+            validate_data(kind(), y=None)
         with self._wording(X, fewest_rows):
             yield
 
@@ -81,17 +83,21 @@ class Adapter(RegressorMixin, BaseEstimator):
             raise
 
     def _check_columns(self, X: Any) -> None:
-        if type(X) is not np.ndarray or "feature_names_in_" in vars(self) or not self._fits(X):
+        """scikit-learn's check is slow, so it is asked only about columns that look different."""
+        known = self.__dict__
+        same_names = list(frames.column_names(X, "X") or ()) == list(
+            known.get("feature_names_in_", ())
+        )
+        if not same_names or getattr(X, "shape", ())[1:] != (known.get("n_features_in_"),):
             validate_data(self, X, reset=False, skip_check_array=True)
 
-    def _fits(self, X: Array) -> bool:
-        return X.shape[1:] == (vars(self).get("n_features_in_"),)
-
-    def _note_columns(self, X: Any, count: int) -> None:
-        if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True)
+    def _note_columns(self, X: Any, count: int, names: Names) -> None:
+        if names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        elif set(map(type, names)) == {str}:
+            self.feature_names_in_ = np.array(names, dtype=object)
         else:
-            vars(self).pop("feature_names_in_", None)
+            validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = count
 
     def _adopt(self, result: LinearModel, fit_intercept: bool) -> None:

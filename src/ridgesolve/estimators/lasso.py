@@ -42,14 +42,13 @@ class _SparseAdapter(Adapter):
         return solve_lasso(X, y, alpha, sample_weight=sample_weight, tol=tol, **self._options())
 
     def _finish(self, result: LassoFit, X: Any, Y: Array, weights: Array) -> None:
-        self._note_columns(X, len(result.coef))
+        self._note_columns(X, len(result.coef), result.feature_names)
         self._adopt(result, self.fit_intercept)
         # scikit-learn's gap is in the units of the objective, and ours is a share of it at zero.
         gaps = result.gap * variances(Y, weights, self.fit_intercept) / 2
         iterations = np.maximum(np.reshape(result.iterations, -1), 1).tolist()
-        self.dual_gap_, self.n_iter_ = (
-            (gaps[0], iterations[0]) if len(gaps) == 1 else (gaps, iterations)
-        )
+        like_y = 0 if len(gaps) == 1 else slice(None)
+        self.dual_gap_, self.n_iter_ = gaps[like_y], iterations[like_y]
 
 
 class ElasticNet(_SparseAdapter, linear_model.ElasticNet):

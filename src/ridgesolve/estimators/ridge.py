@@ -49,8 +49,8 @@ class Ridge(Adapter, linear_model.Ridge):
                 result = self._positive_fit(X, y, alpha, problem.rows.shape[0], options)
             else:
                 result = solve_problem(problem, alpha, **self._solver_options())
-        self._note_columns(X, len(result.coef))
-        vars(self).pop("_stream", None)
+        self._note_columns(X, len(result.coef), result.feature_names)
+        self.__dict__.pop("_stream", None)
         self._adopt(result, self.fit_intercept)
         return self
 
@@ -69,24 +69,24 @@ class Ridge(Adapter, linear_model.Ridge):
                 read_problem(X, y, sample_weight=sample_weight)  # Says why there is no row.
             solve = partial(stream.solve, self._alpha(stream.n_targets), **self._solver_options())
         if not started:
-            self._note_columns(X, stream.n_features or 0)
+            self._note_columns(X, stream.n_features or 0, stream.feature_names)
         self._stream, self._unsolved = stream, solve
         for name in SOLVED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def __getattr__(self, name: str) -> Any:
         if name not in SOLVED or self._unsolved is None or self._stream is None:
             return object.__getattribute__(self, name)
         self._adopt(self._unsolved(), self._stream.fit_intercept)
-        return vars(self)[name]
+        return self.__dict__[name]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._unsolved is not None or "coef_" in vars(self)
+        return self._unsolved is not None or "coef_" in self.__dict__
 
     def _adopt(self, result: Any, fit_intercept: bool) -> None:
         super()._adopt(result, fit_intercept)
-        vars(self).pop("_unsolved", None)
+        self.__dict__.pop("_unsolved", None)
         ridge = isinstance(result, RidgeFit)
         self.solver_ = result.method if ridge else "active set"
         steps = result.steps + 1 if ridge else np.maximum(result.iterations, 1)
@@ -124,13 +124,13 @@ class Ridge(Adapter, linear_model.Ridge):
         stream = self._stream.copy() if self._stream else RidgeAccumulator()
         checks.flags(fit_intercept=self.fit_intercept)
         stream.fit_intercept = bool(self.fit_intercept)
-        if self._stream is None and "coef_" in vars(self):
-            kept = getattr(vars(self).get("result_"), "_data", None)
+        if self._stream is None and "coef_" in self.__dict__:
+            kept = getattr(self.__dict__.get("result_"), "_data", None)
             if kept is None:
                 raise ValueError(
                     "partial_fit cannot go on from fit, which keeps no summary of a large X; "
                     "give the first batch to partial_fit too, on a new or cloned estimator"
                 )
-            X, Y, weights, _ = kept.rows.whole()
-            stream.update(X, Y[:, 0] if kept.one_target else Y, weights)
+            X, Y, weights, _ = kept().rows.whole()
+            stream.update(X, Y[:, 0] if self.result_.coef.ndim == 1 else Y, weights)
         return stream

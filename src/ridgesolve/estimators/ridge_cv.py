@@ -61,10 +61,10 @@ class RidgeCV(Adapter, linear_model.RidgeCV):
             alpha = alphas[np.nanargmax(scores, axis=0)]
             same = found is not None and np.array_equal(found.lam, alpha)
             result = found.fit if found and same else solve_ridge(X, y, alpha, **options)
-        self._note_columns(X, len(result.coef))
+        self._note_columns(X, len(result.coef), result.feature_names)
         self._adopt(result, self.fit_intercept)
         self.alpha_, self.best_score_ = alpha, np.nanmax(scores, axis=0)
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if self.store_cv_results:
             self.cv_results_ = by_row
         return self

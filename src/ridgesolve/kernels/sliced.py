@@ -17,12 +17,13 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from ridgesolve.kernels import error_free, simd
 from ridgesolve.kernels.dense import address as address_of
 from ridgesolve.kernels.floats import Array
-from ridgesolve.kernels.jit import compiled, writes
+from ridgesolve.kernels.jit import compiled, reads, writes
 from ridgesolve.kernels.simd import LANES, Address, Wire, traced
 
 if TYPE_CHECKING:
@@ -32,12 +33,13 @@ LEVEL_BITS = 45  # Each grid is this much finer than the last. The other 7 bits 
 TERMS = 60  # ...of this many products, before a sum could leave its anchor's binade.
 UNITS = tuple(2.0 ** (-LEVEL_BITS * level) for level in (1, 2, 3))
 ANCHORS = tuple(1.5 * 2.0**52 * unit for unit in UNITS)
-# The error of one product, by the number of levels: half a unit of the last, and the roundings
-# on the way there, which come to less than a fiftieth of a unit.
-ERRORS = {2: 0.52 * UNITS[1], 3: 0.52 * UNITS[2]}
+# The error of one product, by the last level: half a unit, and the roundings on the way there,
+# which come to less than a fiftieth of one.
+ERRORS = tuple(0.52 * unit for unit in UNITS)
 TILE = 4  # Sums worked on together: enough to hide latency, and few enough to stay in registers.
 CACHED_TARGETS = 32  # Their words stay in the second-level cache while the matrix goes by.
 SMALLEST_EXPONENT = -1000  # Of a scale, so that its reciprocal is a float.
+SIZE_BITS = (1 << 63) - 1  # All of a float but its sign.
 
 
 def add_slices(sums: list[Wire], x: Wire, v: list[Wire]) -> list[Wire]:
@@ -55,6 +57,24 @@ def add_slices(sums: list[Wire], x: Wire, v: list[Wire]) -> list[Wire]:
         before, second = second, x.fma(v[1], second)
         rest = rest + x.fma(v[1], before - second)
     return [first, second, sums[2] + rest]
+
+
+def bits_of(wire: Wire) -> Any:
+    kind = ir.IntType(64)
+    vector = isinstance(wire.value.type, ir.VectorType)
+    return wire.builder.bitcast(wire.value, ir.VectorType(kind, LANES) if vector else kind)
+
+
+def larger(size: Wire, x: Wire) -> Wire:
+    """max(size, |x|). Compared as integers, NaN is the largest of all, and so is not lost."""
+    builder, x = size.builder, abs(x)
+    exceeds = builder.icmp_signed(">", bits_of(x), bits_of(size))
+    return Wire(builder, builder.select(exceeds, x.value, size.value))
+
+
+@traced(lambda *kinds: types.none)
+def put(address: Address, x: Wire) -> None:
+    address.write(x)
 
 
 def split_tile(tile: list[Wire]) -> list[list[Wire]]:
@@ -87,21 +107,9 @@ def add_sliced_product(out: Ball, matrix: Array, other: Ball) -> Ball:
     With the matrix's columns scaled to a largest entry of one, and `other` scaled inversely, each
     term widens the radius by 2^-91 times the largest entries of its two rows. Zero rows add none.
     """
-    rows, length = matrix.shape
-    packed = np.zeros((length, rows + -rows % LANES))
-    inner, inverse = _scales(np.maximum(matrix.max(axis=0), -matrix.min(axis=0)))
-    np.multiply(matrix.T, inverse[:, None], out=packed[:, :rows])
-    outer, inverse = _scales(np.maximum(packed.max(axis=0), -packed.min(axis=0)))
-    packed *= inverse
-    strips = np.ascontiguousarray(packed.reshape(length, -1, LANES).transpose(1, 0, 2))
-    _product_kernel()(out._store, strips, outer, inner, other._store)
+    if out._store.size and other.length:
+        _product_kernel()(out._store, matrix, other._store)
     return out
-
-
-def _scales(largest: Array) -> tuple[Array, Array]:
-    """Powers of two that are at least `largest` (zero for zero), and their reciprocals."""
-    exponents = np.maximum(np.frexp(largest)[1], SMALLEST_EXPONENT)
-    return np.ldexp(np.sign(largest), exponents), np.ldexp(1.0, -exponents)
 
 
 @traced(lambda *kinds: types.none)
@@ -125,7 +133,62 @@ def _close_tile(
             place.step(apart, part).write(value)
 
 
+@traced(lambda address, factor, largest: largest)
+def _rescale(address: Address, factor: Wire, largest: Wire) -> Wire:
+    x = address.read() * factor
+    address.write(x)
+    return larger(largest, x)
+
+
 _two_sum = compiled(error_free.two_sum)
+
+
+@compiled
+def keep_alive(*arrays: Array) -> None:
+    """Numba frees an array after its last use by name, even if its address is still in use."""
+
+
+@compiled
+def _scale(largest: int) -> tuple[float, float]:
+    """A power of two above the float with these bits (zero for zero), and its reciprocal.
+
+    Sizes are compared as integers, as only then will LLVM vectorise a search for the largest.
+    """
+    exponent = max((largest >> 52) - 1022, SMALLEST_EXPONENT)
+    size = np.int64((exponent + 1023) << 52).view(np.float64)
+    return size if largest else 0.0, 1 / size
+
+
+@compiled
+def _pack(matrix: Array) -> tuple[Array, Array, Array]:
+    """Strips of LANES rows, and scales: matrix[i, j] = outer[i] * its entry * inner[j]."""
+    (rows, length), count = matrix.shape, -(-len(matrix) // LANES)
+    strips, largest = np.zeros((count, length, LANES)), np.zeros((length, LANES), np.int64)
+    bits = strips.view(np.int64)
+    for strip in range(count):
+        for j in range(length):
+            for lane in range(min(LANES, rows - strip * LANES)):
+                strips[strip, j, lane] = matrix[strip * LANES + lane, j]
+        own, so_far = bits[strip].ravel(), largest.ravel()
+        for place in range(len(own)):
+            so_far[place] = max(so_far[place], own[place] & SIZE_BITS)
+    inner, inverses, outer = np.empty(length), np.empty(length), np.empty(count * LANES)
+    for j in range(length):
+        inner[j], inverses[j] = _scale(largest[j].max())
+    lanes, lane_inverses = np.zeros(LANES, np.int64), np.empty(LANES)
+    for strip in range(count):
+        start, lanes[:] = address_of(strips) + strip * strips.strides[0], 0
+        found = simd.splat(0.0)
+        for j in range(length):
+            found = _rescale(start + 8 * LANES * j, simd.splat(inverses[j]), found)
+        put(address_of(lanes), found)
+        for lane in range(LANES):
+            outer[strip * LANES + lane], lane_inverses[lane] = _scale(lanes[lane])
+        factors = simd.load(address_of(lane_inverses))
+        for j in range(length):
+            _rescale(start + 8 * LANES * j, factors, found)
+    keep_alive(lane_inverses)
+    return strips, outer, inner
 
 
 @compiled
@@ -135,19 +198,20 @@ def _load_target(held: Array, row: int, v: Array, t: int, inner: Array) -> float
     for j in range(len(inner)):
         high[j], low[j] = _two_sum(v[0, t, j] * inner[j], v[1, t, j] * inner[j])
     bits, largest = high.view(np.int64), 0
-    for j in range(len(inner)):  # As integers, so that the loop is vectorised.
-        largest = max(largest, bits[j] & 0x7FFF_FFFF_FFFF_FFFF)
-    size = 2.0 ** max((largest >> 52) - 1022, SMALLEST_EXPONENT)
     for j in range(len(inner)):
-        high[j], low[j] = high[j] * (1 / size), low[j] * (1 / size)
-    return size if largest else 0.0
+        largest = max(largest, bits[j] & SIZE_BITS)
+    size, inverse = _scale(largest)
+    for j in range(len(inner)):
+        high[j], low[j] = high[j] * inverse, low[j] * inverse
+    return size
 
 
-def _add_product(out: Array, strips: Array, outer: Array, inner: Array, v: Array) -> None:
-    """out[:, t, i] += outer[i] * sum over j of strips[i // LANES, j, i % LANES] inner[j] v[t, j]."""
+def _add_product(out: Array, matrix: Array, v: Array) -> None:
+    """out[:, t, i] += sum over j of matrix[i, j] * v[:, t, j]. Each lane serves one i."""
+    strips, outer, inner = _pack(matrix)
     targets, length, two = out.shape[1], len(inner), (0.0, 0.0)
     held, sizes = np.zeros((2, CACHED_TARGETS, length)), np.zeros(CACHED_TARGETS)
-    down, apart, error = held.strides[1], held.strides[0], _TWO_LEVEL_ERROR
+    down, apart = held.strides[1], held.strides[0]
     for first in range(0, targets, CACHED_TARGETS):
         count = min(CACHED_TARGETS, targets - first)
         sizes[:] = 0.0  # Spare rows of a tile add zero to the last target.
@@ -171,21 +235,11 @@ def _add_product(out: Array, strips: Array, outer: Array, inner: Array, v: Array
                     for j in range(start, stop):
                         x = simd.load(column + 8 * LANES * j)
                         tile = add_outer(tile, x, factors + 8 * j, down, apart, two)
-                    doubt, own = simd.splat((stop - start) * error), address_of(sizes) + 8 * row
+                    doubt, own = simd.splat((stop - start) * ERRORS[1]), address_of(sizes) + 8 * row
                     _close_tile(tile, places, out.strides[0], scale, own, doubt)
-    keep_alive(held, sizes)
-
-
-_TWO_LEVEL_ERROR = ERRORS[2]
-
-
-def _keep_alive(*arrays: Array) -> None:
-    """Numba frees an array after its last use by name, even if its address is still in use."""
-
-
-keep_alive = compiled(_keep_alive)
+    keep_alive(strips, outer, held, sizes)
 
 
 @cache
 def _product_kernel() -> Any:
-    return compiled(_add_product, (writes(3), writes(3), writes(1), writes(1), writes(3)))
+    return compiled(_add_product, (writes(3), reads(2), writes(3)))

@@ -10,8 +10,7 @@ import numpy as np
 
 from ridgesolve.data import checks
 from ridgesolve.data.checks import Names
-from ridgesolve.data.problem import _read_penalty as read_penalty
-from ridgesolve.data.problem import is_dask, read_problem
+from ridgesolve.data.problem import is_dask, read_penalty, read_problem
 from ridgesolve.data.rescaling import find_rescaling
 from ridgesolve.data.rows import Rows
 from ridgesolve.errors import IllConditionedError

@@ -63,7 +63,8 @@ def capacity(layout: Layout) -> int:
 def is_small(rows: Rows, layout: Layout) -> bool:
     if not (rows.in_memory or rows.sparse) or _cells(rows) >= SMALL_SHARE * capacity(layout):
         return False
-    return not rows.weighted or np.min(rows.whole().weights) > LIGHTEST_WEIGHT
+    weights = rows.whole().weights if rows.weighted else None
+    return weights is None or weights.min() > LIGHTEST_WEIGHT
 
 
 def _cells(rows: Rows) -> int:

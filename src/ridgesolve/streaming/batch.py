@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -16,11 +17,13 @@ from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.simd import LANES
 from ridgesolve.kernels.sliced import ERRORS, SMALLEST_EXPONENT
+from ridgesolve.kernels.threads import on_this_thread
 from ridgesolve.streaming import kernels
 from ridgesolve.streaming.moments import NO_EXPONENT, WORDS, Moments, exponents_above
 
 CARRY_ROWS = 1 << 16  # Each row adds up to 2^45 to a limb, and two tallies may be added.
-RUN_CELLS, FEWEST_RUN_ROWS = 1 << 20, 2048  # Merging two tallies then costs little beside a run.
+RUN_CELLS, FEWEST_RUN_ROWS = 1 << 21, 8192  # Merging two tallies then costs little beside a run.
+THREADED_CELLS = 1 << 20  # Fewer are measured in less time than it takes to wake a thread.
 DENSE_SHARE = 0.15  # From this share of nonzeros, vectors over a dense block beat scalars.
 
 
@@ -47,10 +50,9 @@ class Tally:
     uncarried_rows: int = 0
 
     def merge(self, other: Tally) -> Tally:
-        rounded = self.rounded | other.rounded
-        return Tally(self.limbs + other.limbs, rounded, self.uncarried_rows).counted(
-            other.uncarried_rows
-        )
+        self.limbs += other.limbs
+        self.rounded |= other.rounded
+        return self.counted(other.uncarried_rows)
 
     def counted(self, rows: int) -> Tally:
         self.uncarried_rows += rows
@@ -70,7 +72,8 @@ def moments_of(rows: Rows, origin: Array | None) -> Moments:
     if origin is None:
         origin = rows.peek(_first_row, 1)
     run = max(RUN_CELLS // (p + k), FEWEST_RUN_ROWS)
-    sizes = rows.fold(partial(_sizes_of_run, origin), Sizes.merge, run)
+    with on_this_thread() if rows.in_memory and n * (p + k) < THREADED_CELLS else nullcontext():
+        sizes = rows.fold(partial(_sizes_of_run, origin), Sizes.merge, run)
     if not sizes.finite:
         find_rescaling(rows)  # Names the first bad entry.
     near = sizes.reach < np.abs(origin) / 2  # Such differences are exact (Sterbenz).
@@ -84,7 +87,7 @@ def moments_of(rows: Rows, origin: Array | None) -> Moments:
     kernels.carry(tally.limbs)
     kernels.to_words(top.parts, squares.parts, tally.limbs)
     empty = (exponents == NO_EXPONENT) & ~tally.rounded
-    error = n * ERRORS[3] * tally.rounded
+    error = n * ERRORS[2] * tally.rounded
     np.maximum(error[: 1 + p, None], error, out=top.radius)
     top.radius[empty[: 1 + p]] = top.radius[:, empty] = 0.0
     squares.radius[0] = error[1 + p :]

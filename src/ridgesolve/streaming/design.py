@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -29,7 +30,7 @@ FEWEST_PULL_WORDS = 3  # Squared residuals are differences of squares, and decid
 
 
 class SpentRows(Rows):
-    """Rows that cannot be read again. Their moments weigh as much as a tall matrix of this shape."""
+    """Rows that cannot be read again. However few they were, their moments count as tall."""
 
     def __init__(self, moments: Moments, names: Names = None):
         q = moments.top.targets
@@ -62,11 +63,11 @@ class PreciseGram(Gram):
         pivots = np.abs(root / nonzero(np.sqrt(self.squares[:q]))).max(axis=1)
         if self.precise is None or (len(root) == q and pivots.min() >= PLAIN_ROOT_PIVOT):
             return root
-        return triangle_of(self.precise, self.squares[:q]).root()
+        return triangle_of(self.precise[:, :q], self.squares[:q]).root()
 
 
 class StreamDesign(Design):
-    """Every summary and residual, worked out from the moments, whose radii reach the error bound."""
+    """Every summary and residual, from the moments. Their radii reach the error bound."""
 
     def __init__(
         self, moments: Moments, fit_intercept: bool, names: Names = None, may_rescale: bool = True
@@ -74,16 +75,16 @@ class StreamDesign(Design):
         self.rows = SpentRows(moments, names)
         self.ones = int(fit_intercept)
         self.size = self.ones + self.rows.shape[1]
-        self._given, q, first = moments, moments.top.targets, 1 - self.ones
+        self._stored, q, first = moments, moments.top.targets, 1 - self.ones
         moments = moments.shifted(_near_means(moments) if fit_intercept else 0 * moments.shift)
         self.rescaling = _rescaling(moments) if may_rescale else None
-        self._given, self._moved = (self._in_own_units(each) for each in (self._given, moments))
-        self._top = self._moved.top[first:, first:]
+        self._moved = self._in_own_units(moments)
+        self._top = self._moved.top[1:, 1:] if first else self._moved.top.copy()
         self.shift = Shift(self._moved.shift[first:], self.ones)
         diagonal = self._moved.diagonal()[:, first:]
         self.squares = self.centred_squares = diagonal.value[0]
         if fit_intercept:
-            sums = self._top.value[0]
+            sums = self._top[:1, :].value[0]
             self.means = sums / self.squares[0]
             self.centred_squares = self.squares - self.means * sums
             _trust_the_means(self._top, self.means)
@@ -97,7 +98,8 @@ class StreamDesign(Design):
     def gram(self, single: bool = False) -> Gram:
         norms, radius = np.sqrt(np.maximum(self.squares, 0.0)), self._top.radius
         share = (radius / norms / norms[: self.size, None]).max(initial=0.0, where=radius > 0)
-        precise = self._top[:, : self.size]
+        few_targets = self.rows.targets <= self.size  # A fit keeps these words.
+        precise = self._top if few_targets else self._top[:, : self.size]
         return PreciseGram(self._top.value, self.squares, GRAM_ROUNDING + share, precise)
 
     def triangle(self) -> Triangle:
@@ -117,29 +119,36 @@ class StreamDesign(Design):
             gradient.add_product(word.T, minus)
         doubt = np.abs(normal[min(x.words, self._top.words) :]).sum(axis=0)
         gradient.radius[:] += SAFETY * np.abs(x.leading) @ doubt
-        squares.add(((rhs + gradient) * minus).total())
-        nothing = Ball.zeros(k, 1, words)
-        return Pull(in_words(gradient, words), nothing, squares.value[:, 0], np.zeros(k))
+        terms = (rhs + gradient) * minus
+        squares.add(terms.total())
+        # From above, so that what the stream has rounded away never passes for dependence.
+        at_most = squares.value[:, 0] + squares.radius[:, 0] + terms.radius.sum(axis=1)
+        return Pull(in_words(gradient, words), Ball.zeros(k, 1, words), at_most, np.zeros(k))
 
     def variances(self, words: int) -> Ball:
-        moments, columns = self._given, slice(1, self._given.top.targets)
+        moments, columns = self._unmoved, slice(1, self._stored.top.targets)
         enough = max(words, moments.top.words)
         sums, squares = in_words(moments.top[:1, :], enough), in_words(moments.diagonal(), enough)
         means = sums[:, columns] / sums[:, :1]
         return in_words(squares[:, columns] / sums[:, :1] - means * means, words)
 
     def orthogonal_targets(self) -> Array:
-        q = self._given.top.targets
-        top = in_words((self._given if self.ones else self._moved).top, EXACT_WORDS)
+        q = self._stored.top.targets
+        top = in_words((self._unmoved if self.ones else self._moved).top, EXACT_WORDS)
         cross = top[1:, q:]
         if self.ones:
             cross = cross * top[:1, :1] - top[1:, :1] * top[:1, q:]
-        return ~cross.parts.any(axis=(0, 1))
+        return np.count_nonzero(cross.parts, axis=(0, 1)) == 0
 
     def regrouped(self, kept: Array, dependent: Array, targets: slice | Array) -> Design:
-        places = np.arange(self._given.top.targets, self._given.top.length)[targets]
+        places = np.arange(self._stored.top.targets, self._stored.top.length)[targets]
         moments = self._moved.selected(np.append(0, 1 + kept), np.append(places, 1 + dependent))
         return StreamDesign(moments, bool(self.ones), may_rescale=False)
+
+    @cached_property
+    def _unmoved(self) -> Moments:
+        """About the stream's own shift, where a constant column is exactly zero."""
+        return self._in_own_units(self._stored)
 
     def _in_own_units(self, moments: Moments) -> Moments:
         """The plain Gram matrix of the rescaled data."""

@@ -12,7 +12,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from ridgesolve.kernels import error_free, simd, sliced
@@ -21,7 +20,7 @@ from ridgesolve.kernels.dense import end_of, fetch
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.jit import compiled, reads, writes
 from ridgesolve.kernels.simd import LANES, Address, Wire, traced
-from ridgesolve.kernels.sliced import ANCHORS, LEVEL_BITS, TERMS, TILE, UNITS
+from ridgesolve.kernels.sliced import ANCHORS, LEVEL_BITS, TERMS, TILE, UNITS, bits_of, larger, put
 
 # Products of whole multiples of this lie on the finest grid, so they are counted without error.
 EXACT_GRID = 2.0 ** -(3 * LEVEL_BITS // 2)
@@ -29,19 +28,6 @@ EXACT_GRID = 2.0 ** -(3 * LEVEL_BITS // 2)
 _LIMBS = types.Array(types.int64, 3, "C")
 _INDICES = types.Array(types.int64, 1, "C")
 _THREE_LEVELS = (0.0, 0.0, 0.0)
-
-
-def _bits(wire: Wire) -> Any:
-    kind = ir.IntType(64)
-    vector = isinstance(wire.value.type, ir.VectorType)
-    return wire.builder.bitcast(wire.value, ir.VectorType(kind, LANES) if vector else kind)
-
-
-def _larger(size: Wire, x: Wire) -> Wire:
-    """max(size, |x|). Compared as integers, NaN is the largest of all, and so is not lost."""
-    builder, x = size.builder, abs(x)
-    exceeds = builder.icmp_signed(">", _bits(x), _bits(size))
-    return Wire(builder, builder.select(exceeds, x.value, size.value))
 
 
 def _off_grid(word: Wire, source: Wire) -> Wire:
@@ -56,20 +42,15 @@ def _count(sums: list[Wire], address: Address, apart: Address) -> None:
     builder = address.builder
     for level, (total, anchor) in enumerate(zip(sums, ANCHORS, strict=True)):
         place, kind = address.step(apart, level + 1), total.value.type
-        units = builder.sub(_bits(total), _bits(total.constant(anchor)))
-        counted = builder.add(_bits(place.read(kind)), units)
+        units = builder.sub(bits_of(total), bits_of(total.constant(anchor)))
+        counted = builder.add(bits_of(place.read(kind)), units)
         place.write(Wire(builder, builder.bitcast(counted, kind)))
 
 
 @traced(lambda sizes, *others: sizes)
 def _widen(sizes: list[Wire], x: Wire, origin: Wire, root: Wire) -> list[Wire]:
     moved = x - origin
-    return list(map(_larger, sizes, [moved, moved * root, x * root]))
-
-
-@traced(lambda *kinds: types.none)
-def _put(address: Address, x: Wire) -> None:
-    address.write(x)
+    return list(map(larger, sizes, [moved, moved * root, x * root]))
 
 
 @traced(lambda missed, *others: missed)
@@ -83,7 +64,7 @@ def _put_scaled(
     words = [z, *error_free.two_product(z, weight[1])] if weight[1:] else [z]
     for index, word in enumerate(words):
         place.step(apart, index).write(word)
-        missed = _larger(missed, _off_grid(word, moved if index < 2 else word))
+        missed = larger(missed, _off_grid(word, moved if index < 2 else word))
     return missed
 
 
@@ -117,7 +98,7 @@ def _measure(sizes: Array, matrix: Array, origin: Array, roots: Array) -> None:
                 root = simd.splat(roots[i] if len(roots) else 1.0)
                 found = _widen(found, fetch(here, across, columns - j, end), start, root)
             for index in range(3):
-                _put(place + index * apart, found[index])
+                put(place + index * apart, found[index])
 
 
 @compiled
@@ -140,7 +121,7 @@ def _load(
             weight = _first((simd.splat(root), simd.splat(rest)), words)
             there = place + i * panel.strides[1] + 8 * j
             missed = _put_scaled(missed, there, panel.strides[0], entry, weight)
-        _put(own + 2 * apart, missed)
+        put(own + 2 * apart, missed)
 
 
 def _count_dense(
@@ -250,6 +231,24 @@ def to_words(top: Array, squares: Array, limbs: Array) -> None:
                 _write_words(top, i, j, limbs, min(i, j), max(i, j))
     for j in range(q, width):
         _write_words(squares, 0, j - q, limbs, j if j < spare else spare + j % LANES, j)
+
+
+def _scale_ball(out: Array, parts: Array, rows: Array, columns: Array, faint: float) -> None:
+    """out = parts * rows[i] * columns[j]. The radius covers every word that falls below `faint`."""
+    for i in range(len(rows)):
+        doubt = np.zeros(len(columns))
+        for index in range(len(parts)):
+            before, after = parts[index, i], out[index, i]
+            for j in range(len(columns)):
+                after[j] = before[j] * (rows[i] * columns[j])
+                doubt[j] += faint * ((abs(after[j]) < faint) & (before[j] != 0))
+        for j in range(len(columns)):
+            out[-1, i, j] += doubt[j]
+
+
+@cache
+def scale_kernel() -> Any:
+    return compiled(_scale_ball, (writes(3), writes(3), writes(1), writes(1), types.float64))
 
 
 @cache

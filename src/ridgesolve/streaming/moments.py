@@ -40,11 +40,11 @@ class Moments(NamedTuple):
 
     def scaled(self, exponents: Array) -> Moments:
         """The same moments with other exponents."""
-        powers, q = (self.exponents - exponents).astype(np.intc), self.top.targets
-        if not powers.any():
+        if (exponents == self.exponents).all():
             return self
-        top = _times_powers(self.top, powers[:q, None] + powers)
-        squares = _times_powers(self.squares, 2 * powers[q:])
+        factors, q = np.ldexp(1.0, self.exponents - exponents), self.top.targets
+        top = _scaled(self.top, factors[:q], factors)
+        squares = _scaled(self.squares, np.ones(1), factors[q:] ** 2)
         return self._replace(top=top, squares=squares, exponents=exponents)
 
     def shifted(self, shift: Array) -> Moments:
@@ -98,8 +98,9 @@ def in_words(ball: Ball, words: int) -> Ball:
     return result
 
 
-def _times_powers(ball: Ball, powers: Array) -> Ball:
-    scaled = ball.ldexp(powers)
-    faint = (np.abs(scaled.parts) < FAINT) & (ball.parts != 0)
-    scaled.radius[faint.any(axis=0)] += WORDS * FAINT
+def _scaled(ball: Ball, rows: Array, columns: Array) -> Ball:
+    from ridgesolve.streaming.kernels import scale_kernel  # Loads Numba.
+
+    scaled = Ball.zeros(ball.targets, ball.length, ball.words)
+    scale_kernel()(scaled._store, ball._store, rows, columns, FAINT)
     return scaled

@@ -30,7 +30,7 @@ def triangle_of(top: Ball, squares: Array) -> Triangle:
     lift = 2 * float((top.radius[:, :q] @ (1 / scale) / scale).max()) + q * q * OWN_ROUNDING
     top.parts[WORDS - 1, range(q), range(q)] += lift * squares[:q]
     upper = np.zeros((WORDS + 1, q, width))
-    for j in np.flatnonzero(squares[:q]):
+    for j in np.flatnonzero(squares[:q]).tolist():
         row = Ball.from_parts(top.parts[:, j : j + 1, j:])
         column = Ball.from_parts(-upper[:, None, :j, j])
         for word in upper[:WORDS, :j, j:]:

@@ -14,7 +14,7 @@ from sklearn import linear_model
 from ridgesolve import lasso_lams, lasso_path, solve_lasso
 
 GAP = 1e-10
-TOLS = 10.0 ** -np.arange(6, 16)
+TOLS = 10.0 ** -np.arange(8, 16)
 UNLIMITED = 10**6
 
 
@@ -88,17 +88,17 @@ def scikit_learn(X, y, lams, tol, gram=False):
 
 
 def celer(X, y, lams, tol):
-    module = pytest.importorskip("celer")
+    module, options = pytest.importorskip("celer"), {"tol": tol, "max_iter": 1000, "prune": True}
     if len(lams) == 1:
-        return module.Lasso(lams[0], tol=tol).fit(X, y).coef_
-    return module.celer_path(*centred(X, y), "lasso", alphas=lams, tol=tol, prune=True)[1].T
+        return module.Lasso(lams[0], **options).fit(X, y).coef_
+    return module.celer_path(*centred(X, y), "lasso", alphas=lams, **options)[1].T
 
 
 def skglm(X, y, lams, tol):
-    module = pytest.importorskip("skglm")
+    module, options = pytest.importorskip("skglm"), {"tol": tol, "max_iter": 1000}
     if len(lams) == 1:
-        return module.Lasso(lams[0], tol=tol).fit(X, y).coef_
-    return module.Lasso(tol=tol, fit_intercept=False).path(*centred(X, y), lams)[1].T
+        return module.Lasso(lams[0], **options).fit(X, y).coef_
+    return module.Lasso(fit_intercept=False, **options).path(*centred(X, y), lams)[1].T
 
 
 CONTENDERS = {

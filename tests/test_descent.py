@@ -139,6 +139,11 @@ def test_every_route_takes_the_same_steps(shape, convert):
     assert_mirrors(convert(X), X, y, L1(0.1), 5)
 
 
+def test_a_wide_x_beyond_the_cache_is_shared_between_threads():
+    X = np.random.default_rng(0).standard_normal((301, 28_003))
+    assert_mirrors(X, X, X[:, 0] + 1, L2(0.1), 3, **CLASSIC)
+
+
 def test_memmaps_and_dask_take_the_same_steps(tmp_path):
     da = pytest.importorskip("dask.array")
     X, y = problems.regression(3000, 7, noise=0)

@@ -15,7 +15,9 @@ from ridgesolve.kernels.floats import Array, largest_eigenvalue
 from ridgesolve.kernels.threads import tree_reduce
 
 DENSE_EIGENVALUES = 96  # Up to this size, all the eigenvalues cost less than Lanczos.
-THREADED_CELLS = 1 << 19  # From here a step repays the waking of a second thread.
+# In this range X stays in the cache and a step is short. BLAS's threads, which never sleep, then
+# read it twice in less time than ours read it once.
+BLAS_CELLS = range(1 << 19, 1 << 23)
 PART_CELLS = 1 << 24  # Each part returns a vector of length p, so parts are few.
 
 
@@ -114,10 +116,11 @@ class RowLoss(Loss):
         )
         self._X = None if design.rows.sparse else design.rows.whole().X
         self._parts: list[Array] = []
-        if self._X is not None and self._X.flags.c_contiguous:
-            count = 2 * -(-self._X.size // (2 * PART_CELLS)) if self._X.size > THREADED_CELLS else 1
-            self._parts = np.array_split(self._X, count)
-        self.own_threads = self._X is None or (len(self._parts) > 1 and len(self.rhs) == 1)
+        X, cells = self._X, self.rows * design.rows.shape[1]
+        if X is not None and X.flags.c_contiguous and len(cross) == 1 and cells not in BLAS_CELLS:
+            count = 2 * -(-cells // (2 * PART_CELLS)) if cells > BLAS_CELLS.start else 1
+            self._parts = np.array_split(X, count)
+        self.own_threads = X is None or len(self._parts) > 1
 
     def product(self, weights: Array) -> Array:
         if self.design.rescaling:
@@ -136,7 +139,7 @@ class RowLoss(Loss):
             if not ones:
                 return centred
             return self._uncentred(centred, np.einsum("ij,j->i", weights, self._means[: self.size]))
-        if self._parts and len(weights) == 1:
+        if self._parts:
             from ridgesolve.descent.fused import pull_back
 
             parts, v, offset = self._parts, weights[0, ones:], weights[0, 0] if ones else 0.0

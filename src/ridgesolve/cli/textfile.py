@@ -113,7 +113,8 @@ def _sample(lines: Iterator[str]) -> list[str]:
 def _whole(lines: list[str]) -> list[str]:
     """The lines, less any at the end that stop inside a quoted cell."""
     quotes = accumulate(line.count('"') for line in lines)
-    return lines[: max((at for at, count in enumerate(quotes, 1) if count % 2 == 0), default=0)]
+    end = max((at for at, count in enumerate(quotes, 1) if count % 2 == 0), default=0)
+    return lines[:end] if 2 * end > len(lines) else lines  # Else the odd quote is a title's.
 
 
 def _write(path: Path, lines: Iterator[str] | list[str]) -> Path:

@@ -27,7 +27,7 @@ def plot_costs(costs: Any, *, predicted_rate: float | None = None, ax: Any = Non
         lowest = history.min(axis=0)
         predicted = lowest + np.outer(predicted_rate**steps, history[0] - lowest)
         guides = ax.plot(steps, predicted, linestyle="--", **GUIDE)
-        guides[0].set_label(f"slowest predicted: × {predicted_rate:.6g} a step")
+        guides[0].set_label(f"slowest predicted: × {predicted_rate:.10g} a step")
     if (history > 0).any():
         ax.set_yscale("log", nonpositive="mask")
     ax.set(xlabel="step", ylabel="cost J(w)")

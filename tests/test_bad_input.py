@@ -78,6 +78,14 @@ REFUSALS = [
     ({"penalty": [[1, np.nan, 3]]}, r"penalty has NaN"),
     ({"tol": 1e-16}, r"tol must be at least 1e-15"),
     ({"tol": np.nan}, r"tol must be at least 1e-15"),
+    ({"X": FRAME, "penalty": pd.Series([0, 1, 2], list("cba"))}, r"labels of penalty differ"),
+    ({"y": pd.Series(y), "sample_weight": pd.Series(np.ones(20))[::-1]}, r"from the index of y"),
+    ({"X": list(np.ma.masked_equal(X, X[2, 1]))}, r"masked entry at row 2"),
+    ({"X": sparse.csr_array((2**60 + np.arange(20))[:, None])}, r"column 0 holds integers"),
+    ({"X": pl.DataFrame({"a": y}).lazy()}, r"pass X.collect"),
+    ({"X": pl.DataFrame({"a": y, "b": X})}, r"column 'b' holds several numbers"),
+    ({"lam": np.array([True], object)}, r"a number, not a boolean"),
+    ({"progress": "no"}, r"progress must be True or False"),
     ({"fit_intercept": "no"}, r"fit_intercept must be True or False"),
 ]
 

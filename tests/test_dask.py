@@ -78,6 +78,14 @@ def test_bad_input_is_named():
         solve_ridge(frame[["a"]], shifted, 1)
 
 
+def test_integers_are_judged_across_chunks():
+    stamps = (17 * 10**17 + 10**8 * np.arange(40) + 1)[:, None]
+    fit = solve_ridge(da.from_array(stamps, 2), y[:40], 1, fit_intercept=True)
+    assert_promise(fit, stamps, y[:40], 1, fit_intercept=True)
+    with pytest.raises(ValueError, match="X column 0 holds integers"):
+        solve_ridge(da.from_array(2**60 + np.arange(40)[:, None], 1), y[:40], 1)
+
+
 def test_the_report_counts_the_passes():
     visits = []
     lazy = da.from_array(X, (100, 5)).map_blocks(lambda b: visits.append(1) or b, meta=X[:0])

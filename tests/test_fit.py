@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from oracle import assert_promise
@@ -44,6 +45,13 @@ def test_frames_keep_their_names(library, rows):
     assert fit.to_frame().loc["b", "coef"] == fit.coef[1]
     with pytest.raises(ValueError, match="lacks columns that the fit uses: 'b'"):
         fit.predict(frame[["c", "a"]])
+
+
+def test_arrow_tables():
+    X, y = problems.regression(20, 2)
+    fit = solve_ridge(pa.table({"a": X[:, 0], "b": X[:, 1]}), y, 1)
+    assert_promise(fit, X, y, 1)
+    np.testing.assert_allclose(fit.predict(pa.table({"b": X[:, 1], "a": X[:, 0]})), X @ fit.coef)
 
 
 def test_predict_refuses_bad_input():

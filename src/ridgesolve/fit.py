@@ -109,7 +109,8 @@ class RidgeFit(LinearModel):
         """The covariance of `coef`: (p, p), or (p, p, k) for several targets."""
         responses = self._by_target([each.response[:, 1:] for each in self._inferences()], list)
         roots = [noise * response for noise, response in zip(self._noise(), responses, strict=True)]
-        return self._like_y(np.stack([root.T @ root for root in roots], axis=-1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._like_y(np.stack([root.T @ root for root in roots], axis=-1))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """X coef + intercept, and with `return_std` the standard error of that mean."""

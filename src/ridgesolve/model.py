@@ -50,7 +50,8 @@ class LinearModel:
         missed = norms((observed - predicted.reshape(n, -1)).T * np.sqrt(weights))
         spread = norms(centred.T * np.sqrt(weights))
         unexplained = np.divide(missed, spread, out=np.sign(missed), where=spread > 0)
-        return float(np.mean(1 - unexplained**2))
+        with np.errstate(over="ignore"):
+            return float(np.mean(1 - unexplained**2))
 
     def summary(self, everything: bool = False) -> str:
         """A short report for people. With `everything`, no coefficient is left out."""
@@ -110,7 +111,7 @@ class LinearModel:
 
 
 def _affine_map(matrix: Array, offset: Any, finish: Any, names: Names, X: Any) -> Array:
-    features = read_features(X)
+    features = read_features(X, check_integers=False)  # Each row stands alone.
     _require_width(features.shape, len(matrix))
 
     def apply(block: Block) -> list[Array]:

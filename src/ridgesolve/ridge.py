@@ -101,6 +101,8 @@ def solve_problem(
     check_method(method)
     checks.flags(refine=refine, keep_data=keep_data)
     lams, tol, passes = problem.lams(lam), check_tol(tol), problem.rows.passes
+    if keep_data and not (problem.rows.holdable or problem.rows.sparse):
+        raise ValueError("keep_data=True needs X in memory, not an operator or a Dask collection")
     if refine:
         groups = strategy.solve(problem, lams, method, tol, routes)
     else:

@@ -56,9 +56,9 @@ class Factor:
         """For each row of weights, a bound on ||weights * e|| over errors e of unit energy."""
         return norms(weights * self.spread) / (1 - self.contraction)
 
-    def energy_of(self, gradient_error: Array) -> Array:
-        """A bound on the energy by which these entrywise errors in b move the solution."""
-        return gradient_error @ self.spread / (1 - self.contraction)
+    def energy_of(self, gradient_error: Array, residual_error: Array) -> Array:
+        """A bound on the energy by which entrywise errors in b, and a norm of those in y, move x."""
+        return residual_error + gradient_error @ self.spread / (1 - self.contraction)
 
 
 class Backend(NamedTuple):

@@ -7,7 +7,7 @@ import numbers
 import os
 from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,13 +29,20 @@ NOT_NUMBERS = {
 NOT_NUMBERS["S"] = NOT_NUMBERS["T"] = NOT_NUMBERS["U"]
 
 
-def real_array(values: Any, name: str) -> Array:
+def real_array(values: Any, name: str, first_row: int = 0, check_integers: bool = True) -> Array:
     """An array of real numbers of any dtype, without a copy where `values` is one already."""
-    if type(values) is np.ndarray and values.dtype.kind == "f":
+    if type(values) is np.ndarray and values.dtype.char in "fd":
         return values
+    if isinstance(values, list | tuple) and any(
+        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
+    ):
+        values = np.ma.stack(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        place = _place(np.argwhere(np.ma.getmaskarray(values))[0])
-        raise ValueError(f"{name} has a masked entry at {place}; fill it in or drop the row")
+        index = np.argwhere(np.ma.getmaskarray(values))[0]
+        index[:1] += first_row
+        raise ValueError(
+            f"{name} has a masked entry at {_place(index)}; fill it in or drop the row"
+        )
     if type(values) is not np.ndarray and str(getattr(values, "dtype", "")).lower().startswith(
         ("categ", "enum")
     ):
@@ -46,11 +53,14 @@ def real_array(values: Any, name: str) -> Array:
         raise ValueError(f"{name} is not rectangular: its rows differ in length") from error
     kind = array.dtype.kind
     if kind in "fb":
-        if isinstance(values, list | tuple) and (np.abs(array) > LARGEST_EXACT_INTEGER).any():
+        if array.itemsize > 8:
+            return _from_long_doubles(array, name)
+        listed = isinstance(values, list | tuple) and array.itemsize == 8
+        if listed and (np.abs(array) > LARGEST_EXACT_INTEGER).any():
             _from_objects(np.array(values, object), name)  # NumPy has rounded any integers.
         return array
     if kind in "iu":
-        if array.itemsize == 8 and array.size and array.ndim:
+        if check_integers and array.itemsize == 8 and array.size and array.ndim:
             _require_representable(array, name)
         return array
     if kind == "O":
@@ -84,7 +94,8 @@ def non_negative(values: Any, name: str) -> Array:
     """Finite float64 values >= 0, such as lam. Booleans are taken for a slip."""
     if type(values) is float and 0 <= values < np.inf:
         return np.array(values)
-    listed = np.asarray(values, dtype=object).flat if isinstance(values, list | tuple) else ()
+    loose = isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object)
+    listed = np.asarray(values, dtype=object).flat if loose else ()
     array = real_array(values, name)
     if array.dtype == bool or any(isinstance(item, bool | np.bool_) for item in listed):
         raise TypeError(f"{name} must be a number, not a boolean")
@@ -116,7 +127,7 @@ def whole_number(value: Any, name: str, least: int) -> int:
 def flags(**values: Any) -> None:
     """Refuse a switch such as "no", which would otherwise count as true."""
     for name, value in values.items():
-        if value not in (True, False):
+        if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
             raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
@@ -164,6 +175,15 @@ def _place(index: Any) -> str:
     return ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), index, strict=False))
 
 
+def _from_long_doubles(array: Array, name: str) -> Array:
+    for extreme in (array.max(initial=0), array.min(initial=0)):
+        if np.isfinite(extreme) and abs(extreme) > np.finfo(np.float64).max:
+            raise ValueError(f"{name} holds {extreme!s}, which is too large for float64")
+    if 0 < max(array.max(initial=0), -array.min(initial=0)) < np.finfo(np.float64).tiny:
+        raise ValueError(f"{name} holds only values that are too small for float64")
+    return array
+
+
 def _from_objects(array: Array, name: str) -> Array:
     kinds = set(map(type, array.flat))
     strange = {
@@ -187,16 +207,37 @@ def _from_objects(array: Array, name: str) -> Array:
 
 
 def _require_representable(integers: Array, name: str) -> None:
-    if max(int(integers.max()), -int(integers.min())) <= LARGEST_EXACT_INTEGER:
-        return
-    for index, column in enumerate(integers.reshape(len(integers), -1).T):
+    if max(int(integers.max()), -int(integers.min())) > LARGEST_EXACT_INTEGER:
+        columns = integers.reshape(len(integers), -1).T
+        for index, column in enumerate(columns):
+            label = f"{name} column {index}" if integers.ndim == 2 else name
+            require_distinct(IntegerRange.of(column), label)
+
+
+class IntegerRange(NamedTuple):
+    """The ends of some integers, and the most that float64 rounds one of them by."""
+
+    low: int
+    high: int
+    rounding: int
+
+    @classmethod
+    def of(cls, column: Array) -> IntegerRange:
         low, high = int(column.min()), int(column.max())
-        allowed = INTEGER_ROUNDING_SHARE * (high - low)
-        spacing = np.spacing(float(max(high, -low)))
-        if spacing <= max(1, 2 * allowed) or low == high:
-            continue
-        if any(abs(int(float(value)) - int(value)) > allowed for value in np.unique(column)):
-            raise ValueError(
-                f"{name}{f' column {index}' if integers.ndim == 2 else ''} holds integers from "
-                f"{low} to {high}, whose differences float64 would erase; subtract {low} first"
-            )
+        rounding = int(np.spacing(float(max(high, -low))) / 2)
+        if rounding > INTEGER_ROUNDING_SHARE * (high - low):  # Only then is it worth measuring.
+            rounding = max(abs(int(float(value)) - int(value)) for value in np.unique(column))
+        return cls(low, high, rounding)
+
+    def merge(self, other: IntegerRange) -> IntegerRange:
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return IntegerRange(*ends, max(self.rounding, other.rounding))
+
+
+def require_distinct(integers: IntegerRange, name: str) -> None:
+    low, high, rounding = integers
+    if low < high and rounding > INTEGER_ROUNDING_SHARE * (high - low):
+        raise ValueError(
+            f"{name} holds integers from {low} to {high}, whose differences float64 would erase; "
+            f"subtract {low} first"
+        )

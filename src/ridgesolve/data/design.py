@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ridgesolve.data.moments import Moments, centred_rhs, moments_of, normal_product
-from ridgesolve.data.rescaling import Rescaling, find_rescaling, looks_safe
+from ridgesolve.data.rescaling import WEIGHTS_TOO_UNEVEN, Rescaling, find_rescaling, looks_safe
 from ridgesolve.data.residuals import Pull, pull, weighted_squares
 from ridgesolve.data.rows import Block, MappedRows, Rows
 from ridgesolve.data.summaries import Gram, Shift, Triangle, gram_of, triangle_of
@@ -27,6 +27,8 @@ CENTRED_SHARE = 0.25
 MOST_SHIFTS = 24  # Each gains up to 16 digits; only weights of wildly different size need three.
 SINGLE_SAFE_SQUARES = 2.0**-100, 2.0**100  # float32's own range, less room for rounding.
 CANCELLED_WORDS = 2  # The mean square less the squared mean loses up to this many.
+FAINT_SQUARE = 2.0**-400  # Only uneven weights can leave a column this small after rescaling.
+LEAST_EXACT_ENTRY = 2.0**-200  # Products of four smaller ones could underflow, and so seem zero.
 EXACT_WORDS = 8  # Sums of products of four floats fit without rounding, unless sizes vary wildly.
 
 _ONES = np.ones(2 * MOST_SAMPLE_ROWS)
@@ -131,6 +133,8 @@ class Design:
                 sums, weight = found.columns[-1:, :], found.total[-1:, :]
                 cross = cross * weight - sums * found.total[:-1, :]
             self._orthogonal = ~cross.parts.any(axis=(0, 2)) & (found.noise[:-1] == 0)
+            if self._orthogonal.any() and self.rows.reduce(_least_entry, min) < LEAST_EXACT_ENTRY:
+                self._orthogonal[:] = False
         return self._orthogonal
 
     def regrouped(self, kept: Array, dependent: Array, targets: slice | Array) -> Design:
@@ -184,10 +188,19 @@ class Design:
                     moved = off_centre[1:] | (not self.rows.sparse)  # A shift fills a column in.
                     self.shift.values[1:] += moved * self.means[1:]
                     continue
+            if self.rows.weighted and self._scanned and self._may_rescale:
+                self._require_visible_columns()
             self._settled = self._scanned = True
             self._squares_rounding = 3 * summary.rounding
             return summary
         raise Breakdown("the columns could not be centred")
+
+    def _require_visible_columns(self) -> None:
+        """A column that varies only in rows of negligible weight must not pass for a constant."""
+        faint = np.flatnonzero(self.squares[self.ones :] < FAINT_SQUARE)
+        shift = self.shift.values[self.ones :][faint]
+        if len(faint) and self.rows.reduce(partial(_varies, faint, shift), max):
+            raise Breakdown(WEIGHTS_TOO_UNEVEN)
 
     def _rescale(self) -> bool:
         self._scanned = True
@@ -213,6 +226,22 @@ def _rough_means(block: Block) -> Array:
     origin = sample[0].copy()  # Measured from one row, a constant column's mean is exact.
     sample -= origin
     return origin + _ONES[: len(sample)].dot(sample) / len(sample)
+
+
+def _varies(columns: Array, shift: Array, block: Block) -> bool:
+    """Whether any of these columns of [X, Y] differs from its shift."""
+    p = block.X.shape[1]
+    chosen = block._replace(
+        X=block.X[:, columns[columns < p]], Y=block.Y[:, columns[columns >= p] - p]
+    )
+    if chosen.is_sparse and not shift[columns < p].any():
+        return bool(chosen.X.data.any() or (shift[columns >= p] != chosen.Y).any())
+    return any((np.hstack([part.X, part.Y]) != shift).any() for part in chosen.dense_parts())
+
+
+def _least_entry(block: Block) -> float:
+    parts = (block.X.data if block.is_sparse else block.X, block.Y, block.weights_or_none)
+    return min(np.abs(part).min(initial=1.0, where=part != 0) for part in parts)
 
 
 def _regroup(kept: Array, dependent: Array, targets: slice | Array, block: Block) -> Block:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from scipy.sparse import issparse
 
 from ridgesolve.data import checks, frames
 from ridgesolve.data.checks import Names
@@ -28,6 +29,7 @@ class DaskRows(Rows):
 
     def __init__(self, X: Any, y: Any, sample_weight: Any):
         self.names = frames.column_names(X, "X")
+        _require_distinct_integers({"X": X, "y": y})
         X, Y, weights = _aligned({"X": X, "y": y, "sample_weight": sample_weight})
         self.one_target = Y.ndim == 1
         self.targets, self.weighted = 1 if self.one_target else Y.shape[1], weights is not None
@@ -119,7 +121,8 @@ def _aligned(arguments: dict[str, Any]) -> list[Any]:
 def _as_array(value: Any, name: str) -> Any:
     if not dask.is_dask_collection(value):
         return da.from_array(np.asarray(_materialised(value, name)), chunks=-1, name=False)
-    frames.read_matrix(value._meta, name)  # Refuses text and the like from the dtypes alone.
+    if not issparse(value._meta):
+        frames.read_matrix(value._meta, name)  # Refuses text and the like from the dtypes alone.
     if isinstance(value, da.Array):
         return value
     columns = ((len(value.columns),),) if value.ndim == 2 else ()
@@ -138,7 +141,47 @@ def _materialised(value: Any, name: str) -> Array:
 
 
 def _partition_values(part: Any, name: str) -> Array:
-    return np.asarray(_materialised(part, name), dtype=np.float64)
+    if part.ndim == 1:
+        return checks.real_array(part, name, check_integers=False).astype(np.float64)
+    return np.column_stack(
+        [_partition_values(part[c], f"{name} column {c!r}") for c in part.columns]
+    )
+
+
+def _require_distinct_integers(arguments: dict[str, Any]) -> None:
+    """A column's range spans the chunks, so 64-bit integers cost a pass of their own."""
+    for name, value in arguments.items():
+        if not dask.is_dask_collection(value):
+            continue
+        kinds = value.dtypes if value.ndim == 2 and hasattr(value, "iloc") else [value.dtype]
+        if any(map(_is_long_integer, kinds)):
+            whole_rows = (
+                value.rechunk({1: -1}) if isinstance(value, da.Array) and value.ndim == 2 else value
+            )
+            found = dask.compute(*map(dask.delayed(_integer_ranges), _parts(whole_rows)))
+            for label in max(found, key=len):
+                ranges = (each[label] for each in found if label in each)
+                column = name if label is None else f"{name} column {label!r}"
+                checks.require_distinct(reduce(checks.IntegerRange.merge, ranges), column)
+
+
+def _is_long_integer(dtype: Any) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
+
+
+def _integer_ranges(part: Any) -> dict[Any, checks.IntegerRange]:
+    columns = (
+        [(None, part)]
+        if part.ndim == 1
+        else part.items()
+        if hasattr(part, "items")
+        else enumerate(part.T)
+    )
+    return {
+        label: checks.IntegerRange.of(checks.real_array(column, "X or y", check_integers=False))
+        for label, column in columns
+        if len(column) and _is_long_integer(column.dtype)
+    }
 
 
 def _parts(value: Any) -> list[Any]:
@@ -167,7 +210,7 @@ def _indexes_differ(first: list[Any], second: list[Any]) -> bool:
 
 
 def _positive_weights(weights: Array, start: int) -> int:
-    values = checks.real_array(weights, "sample_weight")
+    values = checks.real_array(weights, "sample_weight", start)
     rows = range(start, start + len(values))
     checks.require_finite(values, "sample_weight", rows)
     return int(np.count_nonzero(checks.require_non_negative(values, "sample_weight", start)))
@@ -176,7 +219,10 @@ def _positive_weights(weights: Array, start: int) -> int:
 def _visit(
     action: Callable[[Rows], T], names: Names, X: Any, Y: Any, w: Any, start: int
 ) -> T | None:
-    X, Y = checks.real_array(X, "X"), checks.real_array(Y, "y").reshape(len(X), -1)
+    if issparse(X):
+        raise TypeError("X has sparse chunks; pass X.compute(), or make each chunk dense")
+    X = checks.real_array(X, "X", start, check_integers=False)
+    Y = checks.real_array(Y, "y", start, check_integers=False).reshape(len(X), -1)
     weights = None if w is None else np.ascontiguousarray(w, dtype=np.float64)
     with np.errstate(all="ignore"), on_this_thread():
         rows = MemoryRows(X, Y, weights, names, progress=False, first_row=start)

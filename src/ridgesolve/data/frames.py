@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,15 @@ class Columns:
 
 def column_names(table: Any, name: str) -> Names:
     """The labels of a frame's columns, or None for anything else."""
-    if not hasattr(table, "columns"):
+    if type(table) is np.ndarray:
         return None
-    names = tuple(table.columns.tolist() if hasattr(table.columns, "tolist") else table.columns)
+    if hasattr(type(table), "collect"):
+        raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
+    labels = getattr(table, "column_names", None) if hasattr(table, "schema") else None  # Arrow
+    labels = labels or getattr(table, "columns", None)
+    if labels is None:
+        return None
+    names = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
     if len(set(names)) < len(names):
         raise ValueError(f"{name} has two columns named {Counter(names).most_common(1)[0][0]!r}")
     return names
@@ -44,26 +51,44 @@ def select_columns(table: Any, names: Names) -> Any:
         return table
     if missing := [name for name in names if name not in frozenset(present)]:
         raise ValueError(f"X lacks columns that the fit uses: {', '.join(map(repr, missing))}")
-    return table[list(names)]
+    return table[list(names)] if hasattr(table, "dtypes") else table.select(list(names))
 
 
-def read_matrix(table: Any, name: str) -> Array | Columns:
+def read_matrix(table: Any, name: str, check_integers: bool = True) -> Array | Columns:
     """The numbers in an array, nested list or frame. A large one is not copied."""
-    names = column_names(table, name)
+    names, read = column_names(table, name), partial(real_array, check_integers=check_integers)
     if not names:
-        return real_array(table, name)
-    if _converts_cheaply(table):
-        return real_array(table.to_numpy(), name)
-    return Columns([real_array(table[label], f"{name} column {label!r}") for label in names])
+        return read(table, name)
+    if hasattr(table, "dtypes") and _converts_cheaply(table):
+        return read(table.to_numpy(), name)
+    columns = [read(table[label], f"{name} column {label!r}") for label in names]
+    for label, column in zip(names, columns, strict=True):
+        if column.ndim != 1:
+            raise TypeError(f"{name} column {label!r} holds several numbers in each row; unnest it")
+    return Columns(columns)
 
 
-def require_same_index(X: Any, other: Any, name: str) -> None:
+def require_same_index(table: Any, other: Any, name: str, table_name: str = "X") -> None:
     """Rows are matched by position, so pandas labels that disagree signal a mistake."""
-    indexes = [getattr(table, "index", None) for table in (X, other)]
-    if all(hasattr(index, "equals") for index in indexes) and not X.index.equals(other.index):
+    indexes = [getattr(each, "index", None) for each in (table, other)]
+    if all(hasattr(index, "equals") for index in indexes) and not table.index.equals(other.index):
         raise ValueError(
-            f"the index of {name} differs from the index of X; align them with "
-            f"{name}.loc[X.index], or pass {name}.to_numpy() to match rows by position"
+            f"the index of {name} differs from the index of {table_name}; align them with "
+            f"{name}.loc[{table_name}.index], or pass {name}.to_numpy() to match rows by position"
+        )
+
+
+def require_same_labels(names: Names, other: Any, name: str) -> None:
+    """The same for something with an entry, or a column, for each column of X."""
+    labels: Any = getattr(other, "columns", getattr(other, "index", None))
+    if (
+        names
+        and hasattr(labels, "equals")
+        and tuple(labels) not in (names, tuple(range(len(names))))
+    ):
+        raise ValueError(
+            f"the labels of {name} differ from the columns of X; put them in X's order, or pass "
+            f"{name}.to_numpy() to match them by position"
         )
 
 

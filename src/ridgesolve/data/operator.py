@@ -9,6 +9,7 @@ import numpy as np
 from ridgesolve.data.checks import finite_array, require_finite
 from ridgesolve.data.design import Design
 from ridgesolve.data.moments import Moments
+from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling
 from ridgesolve.data.residuals import Pull
 from ridgesolve.data.rows import Rows
 from ridgesolve.data.summaries import Shift
@@ -33,7 +34,9 @@ class OperatorRows(Rows):
         require_finite(self.Y[:, 0] if Y.shape[1] == 1 else self.Y, "y")
         self.weights = np.ones(len(Y)) if weights is None else weights
         self.shape = (int(np.count_nonzero(self.weights)), operator.shape[1])
+        self.exponent = 0  # Of the power of two that multiplies every product.
         self.targets, self.weighted = Y.shape[1], weights is not None
+        self.rescaling = self._rescale()
 
     def fold(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError(
@@ -46,16 +49,50 @@ class OperatorRows(Rows):
     def times(self, vectors: Array) -> Array:
         """X times each row of `vectors`."""
         self.passes += 1
-        return _products(self.operator.matvec, vectors, "matvec")
+        return self._products(self.operator.matvec, vectors, "matvec")
 
     def transposed_times(self, vectors: Array) -> Array:
-        return _products(self.operator.rmatvec, vectors, "rmatvec")
+        return self._products(self.operator.rmatvec, vectors, "rmatvec")
+
+    def _rescale(self) -> Rescaling | None:
+        """Bring X as a whole, each target and the weights into the safe range, if they are not."""
+        probe = np.random.default_rng(1).standard_normal((1, self.shape[1]))
+        sizes = [
+            np.abs(self.times(probe)).max(),
+            *np.abs(self.Y).max(axis=0),
+            self.weights.max() ** 0.5,
+        ]
+        exponents = -np.frexp(sizes)[1]
+        if np.abs(exponents).max() <= SAFE_EXPONENT:
+            return None
+        rescaling = Rescaling(
+            np.full(self.shape[1], exponents[0]), exponents[1:-1], 2 * int(exponents[-1])
+        )
+        self.exponent, self.Y = exponents[0], np.ldexp(self.Y, rescaling.y)
+        self.weights = np.ldexp(self.weights, rescaling.weight)
+        return rescaling
+
+    def _products(self, multiply: Any, vectors: Array, name: str) -> Array:
+        scaled = np.ldexp(vectors, self.exponent // 2)  # Half before and half after stays in range.
+        try:
+            products = np.array([finite_array(multiply(v), f"X's {name}") for v in scaled])
+        except NotImplementedError as error:
+            raise TypeError(f"X is a LinearOperator without {name}, which is needed") from error
+        return np.ldexp(products, self.exponent - self.exponent // 2) if self.exponent else products
 
 
 class OperatorDesign(Design):
     """The passes that conjugate gradients need, from float64 products. X is not shifted."""
 
     rows: OperatorRows
+
+    def __init__(self, rows: OperatorRows, fit_intercept: bool):
+        super().__init__(rows, fit_intercept)
+        self.rescaling = rows.rescaling
+
+    def orthogonal_targets(self) -> Array:
+        """As far as the operator's own products can tell."""
+        return np.count_nonzero(self.centred_rhs(slice(None)), axis=1) == 0
 
     def moments(self) -> Moments:
         if self._moments is None:
@@ -129,13 +166,6 @@ class OperatorDesign(Design):
         back = rows.transposed_times(u[None])[0]
         if abs(image @ u - back @ v[0]) > ADJOINT_MISMATCH * norms(image) * norms(u):
             raise ValueError("X's rmatvec is not the transpose of its matvec")
-
-
-def _products(multiply: Any, vectors: Array, name: str) -> Array:
-    try:
-        return np.array([finite_array(multiply(v.copy()), f"X's {name}") for v in vectors])
-    except NotImplementedError as error:
-        raise TypeError(f"X is a LinearOperator without {name}, which is needed") from error
 
 
 def _with_rounding(multiply: Any, vectors: Array) -> tuple[Array, Array]:

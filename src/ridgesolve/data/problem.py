@@ -41,8 +41,9 @@ class Problem:
 
     def design(self) -> Design:
         """A new design for the rows, with no summary made yet."""
-        kind = OperatorDesign if isinstance(self.rows, OperatorRows) else Design
-        return kind(self.rows, self.fit_intercept)
+        if isinstance(self.rows, OperatorRows):
+            return OperatorDesign(self.rows, self.fit_intercept)
+        return Design(self.rows, self.fit_intercept)
 
     def detached(self) -> Callable[[], Problem]:
         """Copy the data out of reach of the user's later changes, to make a problem of later."""
@@ -72,7 +73,11 @@ def read_problem(
     progress: Progress = None,
 ) -> Problem:
     checks.flags(fit_intercept=fit_intercept, standardize=standardize)
+    if not (progress is None or callable(progress)):
+        checks.flags(progress=progress)
     rows, one_target = _read_rows(X, y, sample_weight, progress)
+    if penalty is not None:
+        frames.require_same_labels(rows.names, penalty, "penalty")
     return Problem(
         rows,
         one_target,
@@ -97,15 +102,15 @@ def is_operator(X: Any) -> bool:
     return hasattr(X, "matvec")
 
 
-def read_features(X: Any) -> Any:
+def read_features(X: Any, check_integers: bool = True) -> Any:
     """X as an array, `Columns`, CSR array or operator."""
     if type(X) is np.ndarray:
-        matrix: Any = checks.real_array(X, "X")
+        matrix: Any = checks.real_array(X, "X", 0, check_integers)
     elif is_operator(X):
         checks.real_array(np.empty(0, X.dtype), "X")
         matrix = X
     else:
-        matrix = read_sparse(X, "X") if issparse(X) else frames.read_matrix(X, "X")
+        matrix = read_sparse(X, "X") if issparse(X) else frames.read_matrix(X, "X", check_integers)
     checks.require_table_shape(matrix.shape)
     return matrix
 
@@ -129,6 +134,8 @@ def _read_rows(X: Any, y: Any, sample_weight: Any, progress: Progress) -> tuple[
     Y = read_targets(y, n)
     columns = Y.reshape(n, -1)
     weights = None if sample_weight is None else read_weights(sample_weight, n)
+    if weights is not None:
+        frames.require_same_index(y, sample_weight, "sample_weight", "y")
     if type(X) is np.ndarray:
         return MemoryRows(matrix, columns, weights, None, progress), Y.ndim == 1
     if issparse(matrix) or is_operator(matrix):

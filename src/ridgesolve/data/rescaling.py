@@ -9,12 +9,14 @@ import numpy as np
 
 from ridgesolve.data.checks import Names
 from ridgesolve.data.rows import Block, MappedRows, Rows, require_finite_block, sparse_view
-from ridgesolve.kernels.floats import Array
+from ridgesolve.errors import Breakdown
+from ridgesolve.kernels.floats import SMALLEST_FLOAT, SMALLEST_NORMAL, Array
 
 # Columns between 2^-70 and 2^70 leave room for their squares, for a condition number of 1e14 and
 # for six words of precision, all without underflow.
 SAFE_EXPONENT = 70
 SMALLEST_SAFE_SQUARE, LARGEST_SAFE_SQUARE = 2.0 ** (-2 * SAFE_EXPONENT), 2.0 ** (2 * SAFE_EXPONENT)
+WEIGHTS_TOO_UNEVEN = "the weights differ by more than float64 can span"
 
 
 class Rescaling(NamedTuple):
@@ -28,13 +30,26 @@ class Rescaling(NamedTuple):
         return MappedRows(rows, self.block, rows.shape[1], rows.targets)
 
     def block(self, block: Block) -> Block:
-        weights = None if block.weights is None else np.ldexp(block.weights, self.weight)
         if block.is_sparse:
             data, indices, starts = block.csr
-            X = sparse_view(np.ldexp(data, self.x[indices]), indices, starts, block.X.shape)
+            X = sparse_view(_ldexp(data, self.x[indices]), indices, starts, block.X.shape)
         else:
-            X = np.ldexp(block.X, self.x)
-        return Block(X, np.ldexp(block.Y, self.y), weights, block.numbers)
+            X = _ldexp(block.X, self.x)
+        Y = _ldexp(block.Y, self.y)
+        weights = None if block.weights is None else _ldexp(block.weights, self.weight)
+        if weights is not None and weights.min() < SMALLEST_NORMAL:
+            largest = max(abs(X).max(), np.abs(Y).max())
+            if largest > 2.0**SAFE_EXPONENT:  # Then the bits that those weights have lost matter.
+                raise Breakdown(WEIGHTS_TOO_UNEVEN)
+        return Block(X, Y, weights, block.numbers)
+
+
+def _ldexp(values: Array, exponents: Array | int) -> Array:
+    """Exact, except that what would vanish becomes the smallest float, so that zeros are true."""
+    scaled = np.ldexp(values, exponents)
+    if np.count_nonzero(scaled) < np.count_nonzero(values):
+        scaled[(scaled == 0) & (values != 0)] = SMALLEST_FLOAT
+    return scaled
 
 
 def looks_safe(squares: Array) -> bool:

@@ -25,6 +25,7 @@ _FLOAT64 = np.dtype(np.float64)
 SMALLEST_BLOCK_BYTES = 1 << 20
 LARGEST_BLOCK_BYTES = 1 << 22
 BLOCK_SHARE = 1 / 32  # Of X's own size, so that several threads' copies stay under a quarter.
+VIEW_SHARE = 1 / 12  # The same for float64, which only some passes copy.
 LARGEST_MAPPED_BYTES = 1 << 28  # A larger memmap may not fit in memory, so passes count for more.
 FEWEST_BLOCK_ROWS = 64
 WORDS_PER_TARGET = 7  # What a pass keeps for each row and target: residuals in several words.
@@ -61,7 +62,7 @@ class Block(NamedTuple):
         if not self.is_sparse:
             yield self
             return
-        height = max(LARGEST_BLOCK_BYTES // (8 * self.X.shape[1]), 1)
+        height = max(LARGEST_BLOCK_BYTES // (8 * self.X.shape[1] + 8), 1)
         for start in range(0, len(self.Y), height):
             part = self.part(slice(start, start + height))
             yield part._replace(X=part.X.toarray())
@@ -142,6 +143,8 @@ class MemoryRows(Rows):
         self._kept: Array | None = None
         self.shape = (X.shape[0], X.shape[1])
         size = min(max(X.nbytes * BLOCK_SHARE, SMALLEST_BLOCK_BYTES), LARGEST_BLOCK_BYTES)
+        if type(X) is np.ndarray and X.dtype == _FLOAT64:  # Its blocks are views, and cost nothing.
+            size = min(max(X.nbytes * VIEW_SHARE, SMALLEST_BLOCK_BYTES), LARGEST_BLOCK_BYTES)
         row_bytes = 8 * (X.shape[1] + min(WORDS_PER_TARGET * self.targets, X.shape[1] + 2))
         fewest = max(min(BLAS_PANEL_ROWS, int(X.shape[0] * BLOCK_SHARE)), FEWEST_BLOCK_ROWS)
         self._block_rows = max(int(size // row_bytes), fewest)

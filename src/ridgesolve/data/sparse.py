@@ -9,7 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from ridgesolve.data.checks import real_array, require_finite
+from ridgesolve.data.checks import (
+    LARGEST_EXACT_INTEGER,
+    IntegerRange,
+    real_array,
+    require_distinct,
+    require_finite,
+)
 from ridgesolve.data.rows import Block, Rows, sparse_view
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.threads import tree_reduce
@@ -25,6 +31,12 @@ def read_sparse(matrix: Any, name: str) -> Any:
     """A finite float64 CSR array with sorted columns and no duplicates. `matrix` is not changed."""
     if matrix.ndim != 2:
         return real_array(matrix.toarray(), name)
+    if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == 8:
+        listed = matrix.tocoo(copy=False)
+        for j in np.unique(listed.coords[1][np.abs(listed.data) > LARGEST_EXACT_INTEGER]):
+            stored = listed.data[listed.coords[1] == j]
+            if len(stored) >= matrix.shape[0]:  # With a zero in it, a column's range is ample.
+                require_distinct(IntegerRange.of(stored), f"{name} column {j}")
     if matrix.format in ("csr", "csc"):
         parts = (_values(matrix.data, name), matrix.indices, matrix.indptr)
         own = getattr(sparse, f"{matrix.format}_array")(parts, matrix.shape)
@@ -93,4 +105,4 @@ class SparseRows(Rows):
 
 
 def _values(data: Array, name: str) -> Array:
-    return np.ascontiguousarray(real_array(data, name), dtype=np.float64)
+    return np.ascontiguousarray(real_array(data, name, check_integers=False), dtype=np.float64)

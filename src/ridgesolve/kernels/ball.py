@@ -13,7 +13,7 @@ from ridgesolve.kernels.floats import Array
 
 PADDING = 8  # Rows are stored in whole vectors of the widest kind, so kernels need no tail loop.
 REPACK_TARGETS = 4  # From here a transposed copy of a matrix costs less than gathering from it.
-SLICED_TARGETS = 32  # From here BLAS on exact slices beats our kernel.
+SLICED_TARGETS = 16  # From here, cutting products on fixed grids beats error-free sums.
 SAFETY = 1.001  # Covers the float64 rounding of a radius.
 
 _ONE = np.ones((1, 1))

@@ -14,7 +14,7 @@ Array: TypeAlias = NDArray[Any]
 
 UNIT_ROUNDOFF = 2.0**-53
 SINGLE_ROUNDOFF = 2.0**-24
-SMALLEST_FLOAT = 2.0**-1074
+SMALLEST_NORMAL, SMALLEST_FLOAT = 2.0**-1022, 2.0**-1074
 
 PANEL_ROWS = 64  # The length of each plain sum in our Gram kernel: short, so that it rounds little.
 TILE = 8  # Its sums held in registers: enough to hide a multiply-add's latency, in whole vectors.

@@ -29,6 +29,7 @@ from ridgesolve.solver.refinement import Answer, Gradient, Step, refine, relativ
 from ridgesolve.solver.solution import Solution, aim_for, certified, error_weights
 
 DUAL_WORDS = (2, 3)  # A problem that needs more is better served by the reduction.
+CENTRED_ONCE = 1e8  # Up to this many deviations, the rounding of a mean is of no account.
 
 
 class Kernel(NamedTuple):
@@ -103,6 +104,9 @@ class WideData:
                 means = columns @ shares if problem.fit_intercept else means
                 np.subtract(columns, means[:, None], out=loaded)
                 squares = self._squares(loaded)
+                if (means**2 * self.weights.sum() > CENTRED_ONCE**2 * squares).any():
+                    loaded[:], means = _centred(columns, shares)
+                    squares = self._squares(loaded)
             lapack.add_cross_products(matrix, loaded)
             parts.append((means, squares, inverse_d))
         means, squares, inverse_d = map(np.concatenate, zip(*parts, strict=True))
@@ -164,6 +168,10 @@ class Dual:
         coef = np.hstack([ball.value for ball in balls])
         radius = np.hstack([ball.radius for ball in balls])
         radius += np.outer(slip, np.abs(data.X[self._anchor]) * kernel.inverse_d)
+        if self._ones:
+            flat = np.flatnonzero(kernel.squares == 0)  # Constant, unless the squares underflowed.
+            constant = flat[(data.X[:, flat] == data.X[0, flat]).all(axis=0)]
+            coef[:, constant] = radius[:, constant] = 0.0
         distance, root = step.distance, np.sqrt(kernel.inverse_d)
         if self._standardize:  # The variances are only float64.
             distance = distance + sum_rounding(len(data.X)) * UNIT_ROUNDOFF * norms(coef / root)
@@ -173,6 +181,7 @@ class Dual:
         if self._ones:
             intercept = np.average(self._Y, axis=1, weights=data.weights) - coef @ kernel.means
         squares = (self._lam * a.value) ** 2 @ (1 / data.weights)
+        errors[:, (self._ones * self._Y[:, :1] == self._Y).all(axis=1)] = 0.0  # The answer is zero.
         return Answer(coef, intercept, squares, relative_errors(errors, self._weights, coef))
 
     def _factor(self, backend: Backend) -> Factor:

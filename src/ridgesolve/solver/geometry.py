@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +15,8 @@ from ridgesolve.data.rescaling import Rescaling
 from ridgesolve.data.summaries import Gram, Triangle
 from ridgesolve.kernels.floats import Array, largest_eigenvalue, nonzero, norms, spectral_norm
 from ridgesolve.solver.penalties import Penalty
+
+LARGEST_VARIANCE_ERROR = 0.05  # At worst. The real error is typically a hundredth of that.
 
 
 class Spectrum(NamedTuple):
@@ -60,9 +62,14 @@ class SummaryGeometry:
         root, _, inverse = self._factors()
         return float(np.sum((root @ inverse) ** 2))
 
-    def response(self) -> Array:
+    def response(self) -> Array | None:
         root, _, inverse = self._factors()
         response = root @ inverse @ inverse.T
+        # Where only the penalty holds a direction, the summary's rounding is divided by it.
+        exposure = norms(inverse @ inverse.T * norms(root.T)) / nonzero(norms(response.T))
+        power = 2 if isinstance(self.summary, Gram) else 1
+        if not self.summary.rounding * exposure.max() ** power <= LARGEST_VARIANCE_ERROR:
+            return None
         coef = response[:, self.ones :]
         intercept = response[:, 0] - coef @ self.x_shift if self.ones else np.zeros(len(coef))
         x, _, weight = self.rescaling or (0, 0, 0)
@@ -134,16 +141,15 @@ class SingularGeometry:
     def df(self) -> float:
         return float(len(self.lift) - 1 + self.basic.ones)
 
-    def response(self) -> Array:
-        return self.basic.response() @ self.lift
+    def response(self) -> Array | None:
+        basic = self.basic.response()
+        return None if basic is None else basic @ self.lift
 
 
 def summary_geometry(
     design: Design, summary: Gram | Triangle, penalty: Penalty, standardize: bool
 ) -> SummaryGeometry:
     variances = design.variances(2).value[0] if standardize else None
-    if isinstance(summary, Gram) and design.rows.targets > design.size:
-        summary = replace(summary, top=summary.top[:, : design.size].copy())
     return SummaryGeometry(
         summary, penalty.without_data(), design.ones, design.x_shift, design.rescaling, variances
     )

@@ -20,7 +20,6 @@ from ridgesolve.data.operator import OperatorDesign
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, largest_eigenvalue, nonzero, norms
 from ridgesolve.solver.geometry import Spectrum, reported_units
-from ridgesolve.solver.penalties import DiagonalPenalty
 from ridgesolve.solver.primal import Primal
 
 DEEPEST_REDUCTION = 2 * UNIT_ROUNDOFF  # Past this, the updated residual is no longer the true one.
@@ -61,7 +60,7 @@ class IterativeFactor(Factor):
         )
         self._driver = Driver(self._multiply, most_products, passenger=self._plain)
         self._scaled_runs: list[Run] = []
-        self._penalty_floor = penalty.diagonal[ones:] * isinstance(penalty, DiagonalPenalty)
+        self._penalty_floor = penalty.diagonal[ones:] * penalty.is_diagonal
         floor = self._penalty_floor
         if operator or (floor < PROBED_SHARE * self._diagonal).any():
             floor = self._probed_floor()
@@ -97,11 +96,14 @@ class IterativeFactor(Factor):
     def reach(self, weights: Array) -> Array:
         return (weights * self.spread).max(axis=1) * [1.0, self._design.norm_doubt]
 
-    def energy_of(self, gradient_error: Array) -> Array:
+    def energy_of(self, gradient_error: Array, residual_error: Array) -> Array:
         design, error = self._design, gradient_error
         if design.ones:
             error = error + error[:, :1] * np.abs(design.means[: design.size])
-        return norms(error * self.spread)
+        if isinstance(design, OperatorDesign):  # Its errors are large, and a penalty damps them.
+            exposure = norms(np.sqrt(design.squares[: design.size]) * self.spread)
+            residual_error = residual_error * min(1.0, float(design.norm_doubt * exposure))
+        return residual_error + norms(error * self.spread)
 
     def spectrum(self) -> Spectrum:
         """The plain run has shared the solve's passes. More are made only if it is unfinished."""

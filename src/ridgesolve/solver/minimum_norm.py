@@ -216,6 +216,7 @@ class _Shortest:
         moved = norms(self._c.radius + np.abs(s) @ doubt) + norms(np.abs(m) @ doubt.T)
         distance = step.distance + 2 * moved + norms(rest.radius)
         errors = np.outer(self._weights.max(axis=1), distance)
+        errors[:, ~self._c.parts.any(axis=(0, 2))] = 0.0  # The answer is exactly zero.
         coef = np.hstack([m, s])
         shift = self._times(rest, self._offsets.parts[:-1])
         intercept = (self._intercept.centre(rest.words) - shift).value[:, 0]

@@ -18,11 +18,13 @@ from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms, sum_rounding
 # proportional to it to 48 digits, so the rest of a larger one can be divided out afterwards.
 PENALTY_EXPONENT_CAP = 300
 UNCAPPED_LAM = 2.0**PENALTY_EXPONENT_CAP
+LARGEST_MATRIX_PENALTY = 2.0**500  # It cannot be capped, and past this the energies underflow.
 
 
 class DiagonalPenalty:
     """P = lam * diag(d), times each column's variance if the problem is standardised."""
 
+    is_diagonal = True
     rounding = 0.0
     excess: Any = 0  # For each column, the exponent that the cap took from its penalty.
 
@@ -32,7 +34,7 @@ class DiagonalPenalty:
         self._d[design.ones :] = 1.0 if problem.penalty is None else problem.penalty
         self._variances = _variances_of(design) if problem.standardize else None
         if design.rescaling or lam > UNCAPPED_LAM or problem.penalty is not None:
-            self._rescale(_exponents(problem, design))
+            self._rescale(_exponents(problem, design), design.squares[: design.size] == 0)
         self.diagonal = self._lam * self._d
         if self._variances:
             self.diagonal *= self._variances(2).value[0]
@@ -62,12 +64,14 @@ class DiagonalPenalty:
         noise = norms(pulled.radius[:, root > 0] / root[root > 0])
         return pulled.centre(), noise
 
-    def _rescale(self, exponents: Array) -> None:
+    def _rescale(self, exponents: Array, unseen: Array) -> None:
         self._lam, lam_exponent = np.frexp(self._lam)
         mantissas, own = np.frexp(self._d)
         wanted = np.where(self._lam * mantissas > 0, own + lam_exponent + 2 * exponents, 0)
-        self._d = np.ldexp(mantissas, np.minimum(wanted, PENALTY_EXPONENT_CAP))
-        self.excess = np.maximum(wanted - PENALTY_EXPONENT_CAP, 0)[self._ones :]
+        kept = np.where(
+            unseen, 0, np.minimum(wanted, PENALTY_EXPONENT_CAP)
+        )  # Any will do for those.
+        self._d, self.excess = np.ldexp(mantissas, kept), (wanted - kept)[self._ones :]
 
     def without_data(self) -> DiagonalPenalty:
         """A copy that can do everything but `pull`, and so does not keep X alive."""
@@ -77,6 +81,7 @@ class DiagonalPenalty:
 class MatrixPenalty:
     """P = lam * L'L, with L's columns times their standard deviations if standardised."""
 
+    is_diagonal = False
     excess = 0
 
     def __init__(self, problem: Problem, design: Design, lam: float):
@@ -90,7 +95,7 @@ class MatrixPenalty:
             factors *= self._variances(2).value[0]
         self._root = _scale_columns(self._matrix, np.multiply, np.sqrt(factors[design.ones :]))
         self.diagonal = self._padded((self._root * self._root).sum(axis=0))
-        if not self.diagonal.max() < UNCAPPED_LAM:
+        if not self.diagonal.max() < LARGEST_MATRIX_PENALTY:
             raise Breakdown("the penalty outweighs the data by more than float64 can span")
         self.rounding = sum_rounding(int((self._root != 0).sum(axis=0).max())) * UNIT_ROUNDOFF
 

@@ -13,13 +13,14 @@ from ridgesolve.data.summaries import Gram, Triangle
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array
 from ridgesolve.solver.geometry import Geometry
-from ridgesolve.solver.penalties import DiagonalPenalty, Penalty, penalty_of
+from ridgesolve.solver.penalties import Penalty, penalty_of
 from ridgesolve.solver.refinement import WORDS, Answer, Gradient, Step, refine, relative_errors
 from ridgesolve.solver.solution import Solution, aim_for, certified, error_weights
 
 # The Gram matrix gives the residual as a difference of squares. Below this share of ||y||² fewer
 # than four of its digits are sure, and standard errors rest on it, so a pass is made.
 RESOLVED_RESIDUAL = 1e-10
+NO_WEIGHT = 1 << 20  # An exponent that takes any weight to zero.
 SHARPENING_WORK = 1e7  # A pass of this many products costs more than sharpening the first bound.
 
 
@@ -32,10 +33,14 @@ class Primal:
         self.penalty = penalty_of(problem, design, lam)
         ones, rescaling = design.ones, design.rescaling
         self.column_norms = np.sqrt(design.centred_squares[ones : design.size])
+        exponents, excess = rescaling.x if rescaling else 0, self.penalty.excess
+        # A column of zeros, or a constant beside an intercept, has a coefficient of exactly zero.
+        self._unseen: Array | None = None
+        if np.count_nonzero(self.column_norms) < design.size - ones and self.penalty.is_diagonal:
+            self._unseen = design.squares[: design.size] == 0
+            excess = np.where(self._unseen[ones:], NO_WEIGHT, excess)
         self.weights = np.zeros((2, design.size))  # The intercept is no part of the error.
-        self.weights[:, ones:] = error_weights(
-            self.column_norms, rescaling.x if rescaling else 0, self.penalty.excess
-        )
+        self.weights[:, ones:] = error_weights(self.column_norms, exponents, excess)
 
     def form(self, summary: Gram | Triangle) -> Form:
         size = self.design.size
@@ -66,30 +71,39 @@ class Primal:
     def gradient(self, x: Ball, homogeneous: bool = False) -> Gradient:
         found = self.design.pull(x, None if homogeneous else self.targets)
         noise = np.sqrt(found.noise)
+        value = found.columns
         if self.lam:
             pulled, penalty_noise = self.penalty.pull(x)
-            return Gradient(found.columns - pulled, noise + penalty_noise, found.squares)
-        return Gradient(found.columns, noise, found.squares)
+            value, noise = value - pulled, noise + penalty_noise
+        if self._unseen is not None and not homogeneous:
+            value.parts[:, :, self._unseen] = 0.0
+        return Gradient(value, noise, found.squares)
 
     def answer(self, step: Step, factor: Factor) -> Answer:
-        x, ones = step.x.value, self.design.ones
-        errors = np.outer(factor.reach(self.weights), step.distance)
-        error = relative_errors(errors, self.weights, x)
-        if (zero := self.exactly_zero(step, error)).any():
+        ball, ones = step.x, self.design.ones
+        if self._unseen is not None:
+            ball.parts[:, :, self._unseen] = 0.0
+        x = ball.value
+        error = relative_errors(
+            np.outer(factor.reach(self.weights), step.distance), self.weights, x
+        )
+        if (zero := self._exactly_zero(ball, error)).any():
             x[zero, ones:], error[zero] = 0.0, 0.0
         intercept = np.zeros(len(x))
         if ones:
-            intercept = self.design.intercept(step.x, self.targets).value[:, 0]
+            intercept = self.design.intercept(ball, self.targets).value[:, 0]
             intercept[zero] = (x[:, 0] + self.design.y_shift[self.targets])[zero]
         squares = self._squares(step.gradient.squares, step.gradient.value.value, step.delta, x)
         return Answer(x[:, ones:], intercept, squares, error)
 
-    def exactly_zero(self, step: Step, error: Array) -> Array:
+    def _exactly_zero(self, x: Ball, error: Array) -> Array:
         """No relative bound can close in on zero, so targets that look like it are tested."""
-        suspects = ~(error < 1)
-        if step.x.words > 2 and suspects.any():
-            return self.design.orthogonal_targets()[self.targets]
-        return np.zeros_like(suspects)
+        design = self.design
+        zero = design.squares[design.size :][self.targets] == 0
+        suspects = ~(error < 1) & ~zero
+        if suspects.any() and (x.words > 2 or not x.leading[suspects, design.ones :].any()):
+            zero = zero | design.orthogonal_targets()[self.targets]
+        return zero
 
     def _unrefined(self, factor: Factor, rhs: Array, aim: float) -> Answer | None:
         if factor.first_error is None:
@@ -139,5 +153,5 @@ def penalised(
         root = penalty.root()
         rows = np.zeros((len(root), triangle.top.shape[1]), order="F")
         rows[:, :size] = root
-        triangle.absorb(rows, triangular=isinstance(penalty, DiagonalPenalty))
+        triangle.absorb(rows, triangular=penalty.is_diagonal)
     return Form(triangle.top[:, :size], triangle.top[:, size:].T, summary.rounding)

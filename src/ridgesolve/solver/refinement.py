@@ -28,6 +28,9 @@ HOPELESS_SPREAD = 1 / UNIT_ROUNDOFF  # Past this scaled condition number, a fact
 # A probe must shrink errors by PROBE_SHRINK in PROBE_STEPS steps: a contraction of 0.55 or less.
 PROBE_STEPS, PROBE_SHRINK, PROBES = 19, 1e-5, 2
 PROBED_CONTRACTION = 0.75  # What the bound then assumes.
+# Radii ignore underflow, and energies are roots of squares that vanish below this. So no smaller
+# error is claimed, and an answer of exactly zero has to be proved by other means.
+UNDERFLOW_ENERGY = 1e-150
 
 
 class Gradient(NamedTuple):
@@ -80,17 +83,17 @@ def refine(
         gradient = equations.gradient(x)
         delta, energy, leftover, exhausted = factor.correct(gradient.value.value)
         moved = x + Ball.of(delta, x.words)
-        rounding = gradient.noise + factor.energy_of(gradient.value.radius)
+        rounding = factor.energy_of(gradient.value.radius, gradient.noise)
         noise = 2 * rounding + moved.radius @ factor.norms
         if not (energy <= 2 * (distance + noise)).all():  # The last bound is disproved, or NaN.
             raise Breakdown("the corrections stopped shrinking")
-        x, distance = moved.centre(), leftover + noise
+        x, distance = moved.centre(), leftover + noise + UNDERFLOW_ENERGY
         step = Step(x, delta, gradient, distance)
         answer = equations.answer(step, factor)
         unmet = ~(answer.error <= aim)
         if not unmet.any():
             break
-        noise_share = noise[unmet] / distance[unmet]
+        noise_share = (noise[unmet] + UNDERFLOW_ENERGY) / distance[unmet]
         at_the_floor = ~(noise_share < 0.5)
         too_noisy = np.minimum(answer.error[unmet], 1) * noise_share > aim / 4
         if x.words < words[-1] and (at_the_floor | too_noisy).any():

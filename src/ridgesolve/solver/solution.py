@@ -72,7 +72,7 @@ def certified(
         exact, coef, intercept = coef, np.ldexp(coef, exponents), np.ldexp(intercept, -y)
         if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
             raise ValueError("the answer is too large for float64; rescale X or y")
-        weights = error_weights(column_norms, x, excess)
+        weights = error_weights(column_norms, x, excess * (column_norms > 0))
         bound += relative_error(np.ldexp(coef, -exponents), exact, weights)  # Any underflow.
         if bound > tol:
             raise ValueError("the answer is too small for float64; rescale X or y, or lower lam")

@@ -16,7 +16,7 @@ from ridgesolve.solver.refusal import refusal
 from ridgesolve.solver.routes import Routes
 from ridgesolve.solver.solution import Attempt, Solution
 
-SERIAL_BLAS_SIZES = range(64, THREADED_BLAS_SIZE)  # Below, BLAS keeps to one thread by itself.
+SERIAL_BLAS_SIZES = range(12, THREADED_BLAS_SIZE)  # Below, BLAS keeps to one thread by itself.
 
 
 class Group(NamedTuple):

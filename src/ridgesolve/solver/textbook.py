@@ -98,7 +98,9 @@ def _coefficients(
     if not np.isfinite(summary.top).all():
         raise Breakdown("X'X overflows without scaling")
     penalty = penalty_of(problem, design, lam)
-    if wide and len(summary.top) > ones:
+    if wide and len(summary.top) == ones:  # One row, which the intercept fits.
+        return np.zeros((len(design.y_shift[targets]), size - ones))
+    if wide:
         assert isinstance(penalty, DiagonalPenalty)
         Z, Y = summary.top[ones:, ones:size], summary.top[ones:, size:][:, targets]
         reduction = Reduction(Z, Y, penalty.diagonal[ones:] if lam else np.ones(size - ones))

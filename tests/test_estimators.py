@@ -190,7 +190,7 @@ def test_positive_ridge_is_non_negative_least_squares():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Ridge([1, 2, 3], positive=True).fit(X, Y), "positive"),
+        (lambda: Ridge(np.arange(3.0), positive=True).fit(X, Y), "positive"),
         (lambda: Ridge(positive=True).partial_fit(X, y), "positive"),
         (lambda: Ridge(-1.0).fit(X, y), "alpha must not be negative"),
         (lambda: Ridge([1.0, 2.0]).partial_fit(X, y), "alpha must be one number"),

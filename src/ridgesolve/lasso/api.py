@@ -13,9 +13,9 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.lasso import columns
 from ridgesolve.lasso.conditioning import ActiveColumns
-from ridgesolve.lasso.least_squares import least_squares
 from ridgesolve.lasso.objective import Objective
 from ridgesolve.lasso.results import LassoFit, LassoPath
+from ridgesolve.lasso.smooth import solve_smooth
 from ridgesolve.progress import Meter, Progress
 from ridgesolve.ridge import check_tol
 
@@ -134,7 +134,8 @@ def lasso_path(
         objective, pulls = _summarise(problem, l1_ratio, positive, by_gram)
         if lams is None:
             grid *= _first_lam(objective, pulls)
-        searched = grid >= 0 if positive else grid > 0
+        # The search would choose among dependent columns at lam = 0, and be slow on a wide ridge.
+        searched = ((grid > 0) & (by_gram or objective.l1_ratio > 0)) | objective.positive
         with (
             serial_blas if min(n, p) * p > THREADED_CELLS else nullcontext(),
             Meter(progress, "lasso", int(searched.sum()) * len(pulls)) as meter,
@@ -143,10 +144,8 @@ def lasso_path(
             solver = Solver(objective, matrix, grid, tol, max_iter)
             coef, intercept, gaps, iterations = solver.solve(searched, pulls, meter)
         coef, intercept = objective.in_users_units(grid, coef, intercept)
-        if not searched.all():
-            coef[~searched], intercept[~searched], gaps[~searched] = least_squares(
-                problem, objective, tol
-            )
+        for row in (~searched).nonzero()[0]:
+            coef[row], intercept[row], gaps[row] = solve_smooth(problem, objective, grid[row], tol)
     like_y = 0 if problem.one_target else slice(None)
     return LassoPath(
         lams=grid,

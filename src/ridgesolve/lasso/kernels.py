@@ -12,74 +12,21 @@ import numpy as np
 
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.jit import compiled
+from ridgesolve.lasso.products import (
+    Packed,
+    column_dot,
+    inner,
+    pull_on,
+    residual_of,
+    subtract,
+    subtract_column,
+)
 
-# values, rows, starts, offsets, unit, height. Column j is its stored entries less offsets[j] times
-# `unit`, the weighted ones column of length one. Dense columns have no `rows` and no `unit`.
-Packed = tuple[Array, Array, Array, Array, Array, int]
 Point = tuple[Array, Array]
 Terms = tuple[Array, Array, bool]  # l1, l2, positive
 
 PULL_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a product with the residual, relative to its terms' sizes.
 STEADY_EPOCHS = 8  # Signs that last this long are probably the right ones.
-LOOPED_LENGTH = 24  # Up to here a loop beats a call of BLAS.
-
-
-@compiled
-def _inner(first: Array, second: Array) -> float:
-    if len(first) > LOOPED_LENGTH:
-        return np.dot(first, second)
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
-@compiled
-def _dot(columns: Packed, j: int, vector: Array) -> float:
-    values, rows, starts = columns[:3]
-    if not len(rows) and starts[j + 1] > starts[j]:
-        return _inner(values[starts[j] : starts[j + 1]], vector)
-    total = 0.0
-    for e in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
-        total += values[e] * vector[rows[e]]
-    return total
-
-
-@compiled
-def _subtract(vector: Array, factor: float, other: Array) -> None:
-    for i in range(len(other)):
-        vector[i] -= factor * other[i]
-
-
-@compiled
-def _subtract_column(vector: Array, factor: float, columns: Packed, j: int) -> None:
-    values, rows, starts = columns[:3]
-    if not len(rows):
-        _subtract(vector, factor, values[starts[j] : starts[j + 1]])
-        return
-    for e in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
-        vector[rows[e]] -= factor * values[e]
-
-
-@compiled
-def residual_of(columns: Packed, chosen: Array, amounts: Array) -> Array:
-    """-A[:, chosen] amounts."""
-    offsets, unit, height = columns[3:]
-    residual, along_unit = np.zeros(height), 0.0
-    for i, j in enumerate(chosen):
-        _subtract_column(residual, amounts[i], columns, j)
-        along_unit -= amounts[i] * offsets[j]
-    _subtract(residual, along_unit, unit)
-    return residual
-
-
-@compiled
-def pull_on(columns: Packed, chosen: Array, residual: Array) -> Array:
-    """A[:, chosen]' residual."""
-    pulls = np.empty(len(chosen))
-    for i, j in enumerate(chosen):
-        pulls[i] = _dot(columns, j, residual)
-    return pulls
 
 
 @compiled
@@ -110,7 +57,7 @@ def sweep(
     for _ in range(epochs):
         steady += 1
         for j in chosen:
-            seen = _dot(columns, j, residual) - offsets[j] * along_unit
+            seen = column_dot(columns, j, residual) - offsets[j] * along_unit
             pull, curvature = seen + anchor[1, j] - l2[j] * coef[j], norms[j] ** 2 + l2[j]
             step = (anchor[0, j] - l1[j] + pull) / curvature
             if not coef[j] + step > 0:
@@ -120,11 +67,11 @@ def sweep(
             if step != 0:
                 steady *= coef[j] * (coef[j] + step) > 0
                 coef[j], moved[j] = coef[j] + step, moved[j] + step
-                _subtract_column(residual, step, columns, j)
+                subtract_column(residual, step, columns, j)
                 along_unit -= step * offsets[j]
         if steady == STEADY_EPOCHS:
             break
-    _subtract(residual, along_unit, unit)
+    subtract(residual, along_unit, unit)
 
 
 @compiled
@@ -191,13 +138,13 @@ def advance(point: Point, support: Array, direction: Array, length: float) -> fl
 def _forwards(upper: Array, x: Array) -> None:
     for i in range(len(x)):
         x[i] /= upper[i, i]
-        _subtract(x[i + 1 :], x[i], upper[i, i + 1 : len(x)])
+        subtract(x[i + 1 :], x[i], upper[i, i + 1 : len(x)])
 
 
 @compiled
 def _backwards(upper: Array, x: Array) -> None:
     for i in range(len(x) - 1, -1, -1):
-        x[i] = (x[i] - _inner(upper[i, i + 1 : len(x)], x[i + 1 :])) / upper[i, i]
+        x[i] = (x[i] - inner(upper[i, i + 1 : len(x)], x[i + 1 :])) / upper[i, i]
 
 
 @compiled
@@ -224,7 +171,7 @@ def extend(
         )
         _forwards(upper, beside)
         terms = norms[j] ** 2 + l2[j]
-        square = terms - _inner(beside, beside)
+        square = terms - inner(beside, beside)
         for i in range(size):
             upper[i, size], upper[size, i] = beside[i], 0.0
         _backwards(upper, beside)
@@ -312,7 +259,7 @@ def conjugate_gradients(
         length = advance(point, support, direction, full)
         if length == np.inf:
             return False
-        _subtract(slope, length, image)
+        subtract(slope, length, image)
         if length < full:  # A column has left, so the directions start afresh without it.
             energy = np.inf
             for i, j in enumerate(support):

@@ -23,7 +23,7 @@ GROWING_EPOCHS, SETTLING_EPOCHS = 8, 24
 GROWING_ROUNDS, GROWING_SHARE = 24, 0.25
 ALWAYS_FACTORED = 256  # A factor of so few columns takes about a millisecond.
 CG_STEPS = 100  # In one round.
-CG_STEP_COST = 30  # The operations that Cholesky does in the time that CG spends on one entry.
+CG_STEP_COST = 4  # The time that CG spends on an entry, over what a factor with its updates does.
 LARGEST_FACTOR = 12_000  # Columns: over a gigabyte.
 # No problem in our trials has needed a tenth of this many rounds.
 ROUNDS_PER_COLUMN, SPARE_ROUNDS = 10, 1000

@@ -10,6 +10,7 @@ from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array, norms
 from ridgesolve.lasso import kernels
 from ridgesolve.lasso.columns import Columns
+from ridgesolve.lasso.products import pull_on, residual_of
 
 # A column's distance from the others is relative to the terms of the nearest combination. Cholesky
 # finds its square by subtraction, and from here keeps five digits. Nearer ones are measured.
@@ -56,11 +57,11 @@ class Support:
         sizes, roots = self._sizes(both), np.sqrt(self.l2[both])
         null, distance = np.zeros(len(both)), np.inf
         null[-1] = 1.0
-        left = kernels.residual_of(packed, both[-1:], null[-1:])
+        left = residual_of(packed, both[-1:], null[-1:])
         for _ in range(MOST_PROJECTIONS):
-            pulls = kernels.pull_on(packed, self.indices, left) - self.l2[self.indices] * null[:-1]
+            pulls = pull_on(packed, self.indices, left) - self.l2[self.indices] * null[:-1]
             null[:-1] += kernels.solve(self.upper, pulls)
-            left, terms = kernels.residual_of(packed, both, null), np.abs(null) * sizes
+            left, terms = residual_of(packed, both, null), np.abs(null) * sizes
             before, distance = distance, np.hypot(norms(left), norms(roots * null)) / terms.sum()
             if distance <= self.columns.resolution:
                 return np.where(terms > self.columns.resolution * sizes[-1], -null, 0.0)[:-1]

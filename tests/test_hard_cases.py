@@ -35,6 +35,7 @@ def dependent_designs(rng):
         "copy": (X[:, [0, 1, 2, 0]], 3),
         "constant": (np.c_[X, np.full(90, 0.1)], 3),
         "one-hot and copied timestamps": (np.c_[stamps, one_hot(rng), stamps], 6),
+        "constant first": (np.c_[np.full(90, 0.1), X], 3),
         "copy at another scale": (np.c_[X, X[:, 0] * 2.0**-70], 3),
         "all constant": (np.full((90, 2), 0.1), 0),
     }

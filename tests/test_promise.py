@@ -68,6 +68,20 @@ def test_plain_bounds_are_honest_and_tight(method):
     assert max(ratios) < 10
 
 
+@every_method
+@pytest.mark.parametrize("n", [16, 64, 384, 2048, 30_000])
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_equal_rows_after_a_dominant_one(method, n, by_weight):
+    """Every addition then rounds the same way, by up to a unit of the whole sum."""
+    first = np.arange(n) == 0
+    X = np.where(first & (not by_weight), 1e8, 1.0)[:, None]
+    Y = np.where(first[:, None], X, np.linspace(0.9, 1.2, 4))
+    weights = np.where(first & by_weight, 1e16, 1.0)
+    assert_promise(
+        solve_ridge(X, Y, 0, method, sample_weight=weights), X, Y, 0, sample_weight=weights
+    )
+
+
 def test_plain_backends_show_their_real_errors():
     X, y = problems.spectrum(200, 10, 1e6)
     errors = {m: true_error(solve_ridge(X, y, 0, m, refine=False), X, y, 0) for m in BACKENDS}

@@ -116,6 +116,13 @@ def test_cond_from_conjugate_gradients(shape, spread):
     )
 
 
+def test_cond_sees_a_copy_among_the_large_columns():
+    dense = random_sparse(2000, 400, 0.02).toarray() * np.logspace(-1, 1, 400)
+    dense[:, -1] = dense[:, -2]
+    fit = solve_ridge(sparse.csr_array(dense), np.cos(np.arange(2000)), 1e-4, "cg")
+    assert fit.cond == pytest.approx(np.linalg.norm(dense, 2) ** 2 / 1e-4, rel=0.1)
+
+
 def test_a_large_sparse_penalty_stays_sparse():
     p = 20_000
     L = sparse.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(p - 1, p))

@@ -85,7 +85,7 @@ class RidgeFit(LinearModel):
         """The effective degrees of freedom, intercept included. Shaped like `lam`."""
         with np.errstate(all="ignore"):
             each = [group.solution.geometry.df() for group in self._groups]
-        if self._data is not None or None in each:
+        if None in each:
             each = [inference.df for inference in self._inferences()]
         values = self._by_target(each)
         return values if np.ndim(self.lam) else float(values[0])

@@ -12,7 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array, norms
+
+TRUSTED_CONTRACTION = 0.5  # A rounding analysis that promises less is too close to call.
+# Equal rows after a dominant one can round this many times worse than Householder QR usually does.
+WORST_QR_ROUNDING = 16
 
 
 class Form(NamedTuple):
@@ -57,7 +62,7 @@ class Factor:
         return norms(weights * self.spread) / (1 - self.contraction)
 
     def energy_of(self, gradient_error: Array, residual_error: Array) -> Array:
-        """A bound on the energy by which entrywise errors in b, and a norm of those in y, move x."""
+        """Bounds the energy by which entrywise errors in b, and a norm of those in y, move x."""
         return residual_error + gradient_error @ self.spread / (1 - self.contraction)
 
 
@@ -75,5 +80,13 @@ def triangular_factor(
 ) -> Factor:
     """Complete a factor of the triangular form, given F with F F' = the inverse of A."""
     scale, spread = norms(form.matrix.T), norms(inverse_root)
-    stretch = form.rounding * float(scale @ spread)  # Bounds ||(error of Z) F||.
-    return Factor(first, solve, scale, spread, stretch * (2 + stretch))
+    if not scale.all():
+        raise Breakdown("the columns are dependent")
+    return Factor(first, solve, scale, spread, qr_contraction(form.rounding, scale, spread))
+
+
+def qr_contraction(rounding: float, scale: Array, spread: Array) -> float:
+    """From the relative error of each column of Z, the columns' norms, and the factor's spread."""
+    stretch = rounding * float(scale @ spread)  # Bounds ||(error of Z) F||.
+    usual = stretch * (2 + stretch)
+    return max(usual, min(WORST_QR_ROUNDING * usual, TRUSTED_CONTRACTION))

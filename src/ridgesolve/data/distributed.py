@@ -52,7 +52,7 @@ class DaskRows(Rows):
         self, function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int = 0
     ) -> T:
         self.passes += 1
-        visit = dask.delayed(partial(_visit, partial(_fold, function, merge), self.names))
+        visit = dask.delayed(partial(_visit, partial(_fold, function, merge, run), self.names))
         combine = dask.delayed(partial(_combine, merge))
         level = [visit(*chunk) for chunk in self._chunks]
         while len(level) > 1:
@@ -229,8 +229,10 @@ def _visit(
         return action(rows) if rows.shape[0] else None
 
 
-def _fold(function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], rows: Rows) -> T:
-    return rows.fold(function, merge, rows.shape[0])
+def _fold(
+    function: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], run: int, rows: Rows
+) -> T:
+    return rows.fold(function, merge, run)
 
 
 def _peek(function: Callable[[Block], T], count: int, rows: Rows) -> T:

@@ -25,6 +25,7 @@ T = TypeVar("T")
 BLOCK_ENTRIES = 1 << 20  # Each block returns vectors of length p, so blocks are few and long.
 THREADED_ENTRIES = 1 << 17  # From here a second thread repays its waking.
 HOLDABLE_CELLS = 1 << 22  # 32 MB: a wide matrix this small may be factored as a dense one.
+DIRECT_COLUMNS = 10_000  # Past this, a dense factor takes minutes and gigabytes.
 
 
 def read_sparse(matrix: Any, name: str) -> Any:
@@ -69,7 +70,8 @@ class SparseRows(Rows):
         self._whole = Block(X, Y, weights, numbers)
         self.shape, self.targets, self.weighted = X.shape, Y.shape[1], weights is not None
         self.entries = int(X.nnz)
-        self.holdable = X.shape[0] * X.shape[1] <= HOLDABLE_CELLS
+        n, p = X.shape
+        self.holdable = n * p <= HOLDABLE_CELLS or n <= p <= DIRECT_COLUMNS  # Less than p x p.
         work = self.entries + X.shape[0] * self.targets
         count = 2 * -(-work // (2 * BLOCK_ENTRIES)) if work > THREADED_ENTRIES else 1
         before = X.indptr + np.arange(X.shape[0] + 1) * self.targets

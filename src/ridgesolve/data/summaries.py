@@ -5,9 +5,10 @@ The ones column is there only with an intercept. Below, Z has q columns and Y ha
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from ridgesolve.kernels.ball import dense_kernels
 from ridgesolve.kernels.floats import (
     PANEL_ROWS,
     SINGLE_ROUNDOFF,
+    STRIP_ROWS,
     TILE,
     UNIT_ROUNDOFF,
     Array,
@@ -33,6 +35,7 @@ TINY_CELLS, TINY_ROWS = (
     20_000,
     2_048,
 )  # Up to here NumPy alone is as fast, and Numba stays unloaded.
+STACKED_COLUMNS = 40  # Up to here a stack of short products costs no more than one long one.
 FUSED_COLUMNS = 320  # Up to here our kernel, which shifts as it multiplies, beats BLAS.
 RUN_ROWS_PER_COLUMN = 16  # Merging two summaries then costs little beside making them.
 FUSED_RUN_CELLS = 1 << 21  # Runs this long make handing the GIL between threads rare.
@@ -205,10 +208,16 @@ def _tiny_gram(shift: Shift, blocks: Iterator[Block]) -> Gram:
     first, *others = _dense(blocks)
     loaded = np.vstack([*map(shift.load, [first, *others])]) if others else shift.load(first)
     q = shift.ones + first.X.shape[1]
-    height = q if loaded.shape[1] > 2 * q else None  # Skip Y'Y where it would be the most work.
-    top = reduce(np.add, [panel[:, :height].T.dot(panel) for panel in lapack.panels(loaded)])
+    n, width = loaded.shape
+    height = q if width > 2 * q else None  # Skip Y'Y where it would be most of the work.
+    terms = strip = math.isqrt(n) + 1 if width <= STACKED_COLUMNS else n
+    if strip < n:  # Two levels of short sums round far less than one long sum.
+        stack = np.concatenate([loaded, np.zeros((-n % strip, width))]).reshape(-1, strip, width)
+        top, terms = np.add.reduce(stack[:, :, :height].mT @ stack.copy()), strip + len(stack)
+    else:
+        top = loaded[:, :height].T.dot(loaded)
     squares = np.einsum("ij,ij->j", loaded, loaded) if height else top.diagonal().copy()
-    return Gram(top[:q], squares, blas_rounding(len(loaded)))
+    return Gram(top[:q], squares, sum_rounding(terms) * UNIT_ROUNDOFF)
 
 
 def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
@@ -221,7 +230,9 @@ def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
         kernel(words, squares, block.X, block.Y, block.weights_or_none, values, shift.ones)
     upper = words[0, :width, :width] + words[1, :width, :width]
     squares[: len(upper)] = upper.diagonal()
-    return Gram(upper[:q], squares, sum_rounding(PANEL_ROWS) * UNIT_ROUNDOFF)
+    return Gram(
+        upper[:q], squares, sum_rounding(STRIP_ROWS + PANEL_ROWS // STRIP_ROWS) * UNIT_ROUNDOFF
+    )
 
 
 def _blas_gram(shift: Shift, q: int, single: bool, blocks: Iterator[Block]) -> Gram:

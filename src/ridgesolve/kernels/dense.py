@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from ridgesolve.kernels import simd
-from ridgesolve.kernels.floats import PANEL_ROWS, Array
+from ridgesolve.kernels.floats import PANEL_ROWS, STRIP_ROWS, Array
 from ridgesolve.kernels.jit import compiled, reads, writes
 from ridgesolve.kernels.simd import LANES, TILE
 
@@ -126,10 +126,13 @@ def _add_gram(
                     simd.prefetch(high + line * top.strides[1])
                     simd.prefetch(high + line * top.strides[1] + top.strides[0])
                 tile = simd.empty_tile(simd.splat(0.0))
-                for place in range(held, held + rows * stride, stride):
-                    simd.prefetch(min(coming, last))
-                    coming += 64
-                    tile = simd.add_outer(tile, place + 8 * j, simd.load(place + 8 * k))
+                for start in range(0, rows, STRIP_ROWS):
+                    strip, place = simd.empty_tile(simd.splat(0.0)), held + start * stride
+                    for _ in range(min(STRIP_ROWS, rows - start)):
+                        simd.prefetch(min(coming, last))
+                        strip = simd.add_outer(strip, place + 8 * j, simd.load(place + 8 * k))
+                        coming, place = coming + 64, place + stride
+                    tile = simd.add_tiles(tile, strip)
                 simd.flush_tile(tile, high, high + top.strides[0], top.strides[1])
 
 

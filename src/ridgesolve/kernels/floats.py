@@ -16,7 +16,8 @@ UNIT_ROUNDOFF = 2.0**-53
 SINGLE_ROUNDOFF = 2.0**-24
 SMALLEST_NORMAL, SMALLEST_FLOAT = 2.0**-1022, 2.0**-1074
 
-PANEL_ROWS = 64  # The length of each plain sum in our Gram kernel: short, so that it rounds little.
+# Our Gram kernel sums this many rows, then the sums of a panel, and from there on compensates.
+STRIP_ROWS, PANEL_ROWS = 16, 64
 TILE = 8  # Its sums held in registers: enough to hide a multiply-add's latency, in whole vectors.
 HYPOT_SIZE = 512  # Up to here one call of the slow hypot beats several of anything else.
 PLAIN_NORM_FLOOR = 2.0**-480  # Above it, squares that underflow are too small to matter.
@@ -46,10 +47,10 @@ def nonzero(values: Array) -> Array:
 def sum_rounding(terms: int) -> float:
     """The relative error of adding up `terms` numbers in turn, in units of roundoff.
 
-    Random errors grow like the square root. Equal terms, as in 0/1 columns, round the same way
-    again and again, and reach a quarter of the count. The constant covers forming the terms.
+    The worst case does occur: after one dominant term, equal ones round the same way every time.
+    The constant covers forming the terms.
     """
-    return 6 + terms / 4
+    return 8 + terms
 
 
 def largest_eigenvalue(

@@ -199,6 +199,11 @@ def add_outer(tile: list[Wire], address: Address, x: Wire) -> list[Wire]:
     return [address.next(row).repeat(x).fma(x, total) for row, total in enumerate(tile)]
 
 
+@traced(_like_first)
+def add_tiles(first: list[Wire], second: list[Wire]) -> list[Wire]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
 @traced(_nothing)
 def flush_tile(tile: list[Wire], high: Address, low: Address, stride: Address) -> None:
     """Add a tile to a two-word matrix, so that long sums are as accurate as short ones."""

@@ -56,7 +56,13 @@ def infer_from_data(problem: Problem, group: Group) -> Inference:
     k = observed.shape[1]
     Y = np.hstack([observed, basis / root])
     probing = replace(problem, rows=MemoryRows(block.X, Y, block.weights, progress=False))
-    ((_, _, solved),) = strategy.solve(probing, np.full(Y.shape[1], group.lam), "auto", EVERY_DIGIT)
+    lams = np.full(Y.shape[1], group.lam)
+    try:
+        ((_, _, solved),) = strategy.solve(probing, lams, "auto", EVERY_DIGIT)
+    except ValueError as error:
+        raise ValueError(
+            "this fit's statistics are beyond the range or accuracy of float64"
+        ) from error
     df = solved.geometry.df() if group.lam else solved.rank + problem.fit_intercept
     assert df is not None
     response = np.column_stack([solved.intercept, solved.coef])[k:]

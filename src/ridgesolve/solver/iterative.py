@@ -36,6 +36,7 @@ EVEN_DIAGONAL = 16.0  # An estimated diagonal within this ratio would only blur 
 # smallest, unless the bounds on it are close already.
 SPECTRUM_REDUCTION, LARGEST_STEPS, INVERSE_STEPS, INVERSE_REDUCTION = 1e-7, 16, 5, 1e-3
 CLOSE_BOUNDS = 1.05
+NEAR_DEPENDENCE = 0.05  # A scaled eigenvalue this small may hold the smallest unscaled one.
 NORM_MARGIN = 1.001  # The bound can be attained, so the rounding of its own norms must be covered.
 
 
@@ -59,6 +60,7 @@ class IterativeFactor(Factor):
             self._random * self._units, self._units**2, reduced_to(SPECTRUM_REDUCTION)
         )
         self._driver = Driver(self._multiply, most_products, passenger=self._plain)
+        self._probe: Run | None = None
         self._scaled_runs: list[Run] = []
         self._penalty_floor = penalty.diagonal[ones:] * penalty.is_diagonal
         floor = self._penalty_floor
@@ -135,15 +137,25 @@ class IterativeFactor(Factor):
             return run.x * self._units
 
         with suppress(Breakdown):
-            start = self._random * (diagonal.min() / diagonal) ** 2
-            above = min(above, 1 / largest_eigenvalue(inverse, len(start), start, INVERSE_STEPS))
+            starts = [self._random * (diagonal.min() / diagonal) ** 2]  # Among the small columns.
+            if self._probe is None:
+                self._probe = self._new_probe(INVERSE_REDUCTION)
+                driver.finish([self._probe])
+            if self._probe.extreme_eigenvalues()[0] < NEAR_DEPENDENCE:  # Or among larger ones.
+                starts.append(self._probe.x * self._units)
+            for start in starts:
+                above = min(
+                    above, 1 / largest_eigenvalue(inverse, len(start), start, INVERSE_STEPS)
+                )
         return max(above, floors.min())
 
+    def _new_probe(self, reduction: float) -> Run:
+        """A run for a random right-hand side, to this reduction of any one eigenvector's share."""
+        rule = reduced_to(reduction / len(self._random) ** 0.5)
+        return Run(self._random * self._preconditioner**0.5, self._preconditioner, rule)
+
     def _probed_floor(self) -> Array:
-        proved, depth = self._penalty_floor, PROBE_REDUCTION / len(self._random) ** 0.5
-        probe = Run(
-            self._random * self._preconditioner**0.5, self._preconditioner, reduced_to(depth)
-        )
+        proved, probe = self._penalty_floor, self._new_probe(PROBE_REDUCTION)
         passenger: Run | None = self._plain
         if not np.ptp(self._preconditioner / self._units**2):  # Then the probe is a plain run.
             self._plain.is_done = probe.is_done
@@ -159,6 +171,7 @@ class IterativeFactor(Factor):
             raise
         if passenger is not None:
             self._scaled_runs.append(probe)
+            self._probe = probe
         estimated = low / 2 * (self._units**2 if passenger is None else self._preconditioner)
         # Any average of two floors is a floor.
         return proved if (proved >= estimated).all() else (proved + estimated) / 2

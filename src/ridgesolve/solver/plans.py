@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ridgesolve.backends import BACKENDS
 from ridgesolve.data.operator import OperatorRows
 from ridgesolve.data.problem import Problem
+from ridgesolve.data.sparse import DIRECT_COLUMNS
 from ridgesolve.data.summaries import require_room
 from ridgesolve.kernels.floats import nonzero, norms
 from ridgesolve.solver.routes import Routes
@@ -25,7 +27,6 @@ REDUCED_COLUMNS = 200  # The same for the reduction, which also needs twice as m
 SINGLE_SIZE, SINGLE_ASPECT, SINGLE_TARGETS, SINGLE_WORK = 256, 2, 2, 1e9
 SINGLE_SAMPLE, SINGLE_SAMPLE_COND = (384, 96), 300.0
 ITERATIVE_COLUMNS = 300  # From here conjugate gradients may beat factoring a sparse problem.
-DIRECT_COLUMNS = 10_000  # Past this, a sparse problem's dense factor takes minutes and gigabytes.
 # One product with X'X costs about as much as this many of Cholesky's operations: for each entry
 # of X, and for Python's own part.
 OPERATIONS_PER_ENTRY, OPERATIONS_PER_PRODUCT = 100, 1e7
@@ -47,19 +48,40 @@ def plans(problem: Problem, method: str, lam: float, fresh: bool) -> Iterator[Pl
     if method == "cg" or (method == "auto" and not can_factor(problem)):
         yield Plan(partial(Routes.iterative, most_products=most_products(problem)), "cg")
         return
-    if method == "auto" and fresh and rows.sparse and p >= ITERATIVE_COLUMNS:
+    if (
+        method == "auto"
+        and fresh
+        and rows.sparse
+        and p >= ITERATIVE_COLUMNS
+        and not is_singular(problem, lam)
+    ):
         # Iterate for as long as factoring would take, so that neither choice costs much more.
         cost = rows.targets * OPERATIONS_PER_ENTRY * rows.entries + OPERATIONS_PER_PRODUCT
         factoring = p**3 + OPERATIONS_PER_ENTRY * rows.entries**2 / rows.shape[0]
         if factoring > FEWEST_PRODUCTS * cost:
-            yield Plan(partial(Routes.iterative, most_products=int(factoring / cost)), "cg")
+            yield Plan(
+                partial(
+                    Routes.iterative,
+                    most_products=min(int(factoring / cost), most_products(problem)),
+                ),
+                "cg",
+            )
     yield from _direct_plans(problem, method, lam, fresh)
 
 
 def can_factor(problem: Problem) -> bool:
     rows = problem.rows
-    too_wide = rows.sparse and rows.shape[1] > DIRECT_COLUMNS and not is_reduced(problem)
+    too_wide = (
+        (rows.sparse or issparse(problem.penalty))
+        and rows.shape[1] > DIRECT_COLUMNS
+        and not is_reduced(problem)
+    )
     return not (too_wide or isinstance(rows, OperatorRows))
+
+
+def is_singular(problem: Problem, lam: float) -> bool:
+    """Whether the shape alone shows that the columns are dependent."""
+    return not lam and problem.rows.shape[1] > problem.rows.shape[0] - problem.fit_intercept
 
 
 def most_products(problem: Problem) -> int:
@@ -78,7 +100,7 @@ def _direct_plans(problem: Problem, method: str, lam: float, fresh: bool) -> Ite
     require_room(min(n, p), min(n, p))
     fast, robust = ("cholesky", "qr") if method == "auto" else (method, method)
     normal = not BACKENDS[fast].triangular
-    singular = not lam and p > n - problem.fit_intercept
+    singular = is_singular(problem, lam)
     finds_rank = method == "auto" or BACKENDS[method].finds_rank
     if normal and _has_dual(problem, lam) and (finds_rank or not singular):
         if fresh and _single_may_pay(problem, dual=True):

@@ -37,7 +37,7 @@ class Primal:
         # A column of zeros, or a constant beside an intercept, has a coefficient of exactly zero.
         self._unseen: Array | None = None
         if np.count_nonzero(self.column_norms) < design.size - ones and self.penalty.is_diagonal:
-            self._unseen = design.squares[: design.size] == 0
+            self._unseen = (design.squares[: design.size] == 0) & (self.penalty.diagonal > 0)
             excess = np.where(self._unseen[ones:], NO_WEIGHT, excess)
         self.weights = np.zeros((2, design.size))  # The intercept is no part of the error.
         self.weights[:, ones:] = error_weights(self.column_norms, exponents, excess)

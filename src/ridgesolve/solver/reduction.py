@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg.lapack import dormqr
 
-from ridgesolve.backends.base import Backend, Factor, Form
+from ridgesolve.backends.base import Backend, Factor, Form, qr_contraction
 from ridgesolve.data.summaries import QR_ROUNDING, Triangle
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms, sum_rounding
 
@@ -65,8 +65,7 @@ class Reduction:
             units = np.zeros((len(heavy), len(spread)))
             units[np.arange(len(heavy)), heavy] = 1.0
             spread[heavy] = np.sqrt(np.abs(np.vecdot(solve(units), units)))
-        stretch = QR_ROUNDING * float(self.column_norms @ spread)
-        contraction = small.contraction + stretch * (2 + stretch)
+        contraction = small.contraction + qr_contraction(QR_ROUNDING, self.column_norms, spread)
         return Factor(self.expand(small.first), solve, scale, spread, contraction)
 
     def df(self) -> float:

@@ -8,7 +8,7 @@ from ridgesolve.backends import BACKENDS
 from ridgesolve.errors import Breakdown, IllConditionedError, TooLargeError
 from ridgesolve.solver.geometry import summary_geometry
 from ridgesolve.solver.penalties import penalty_of
-from ridgesolve.solver.plans import can_factor, is_reduced
+from ridgesolve.solver.plans import can_factor, is_reduced, is_singular
 from ridgesolve.solver.routes import Routes
 
 PROMISED_COND = {False: 1e6, True: 1e14}  # Of scaled [X; sqrt(lam) I], by `Backend.triangular`.
@@ -58,18 +58,22 @@ def _condition(routes: Routes, lam: float) -> tuple[float, float, float]:
     """cond, the scaled root's, and the largest squared column norm. Bad data is reported first."""
     problem, design = routes.problem, routes.design
     try:
-        triangle = design.triangle()
+        singular = is_singular(problem, lam)
+        summarise = design.moments if singular else design.triangle
+        summarise()
         squares = design.centred_squares[design.ones : design.size]
         x, _, weight = design.rescaling or (0, 0, 0)
         largest = float(np.ldexp(squares, -2 * x - weight).max())
+        if singular:
+            return np.inf, np.inf, largest
         if is_reduced(problem):
-            if not lam:
-                return np.inf, np.inf, largest
             _, reduction = routes.reduction(lam, slice(0, 1))
             factor = reduction.factor(BACKENDS["qr"])
             return largest / lam, float((factor.spread * factor.norms).max()), largest
         penalty = penalty_of(problem, design, lam)
-        spectrum = summary_geometry(design, triangle, penalty, problem.standardize).spectrum()
+        spectrum = summary_geometry(
+            design, design.triangle(), penalty, problem.standardize
+        ).spectrum()
     except (Breakdown, TooLargeError):
         return np.inf, np.inf, np.inf
     return spectrum.cond, (spectrum.scaled_cond or np.inf) ** 0.5, largest

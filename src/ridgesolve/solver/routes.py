@@ -10,6 +10,7 @@ from ridgesolve.backends import BACKENDS
 from ridgesolve.data.design import Design
 from ridgesolve.data.operator import OperatorDesign
 from ridgesolve.data.problem import Problem
+from ridgesolve.data.summaries import require_room
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array
 from ridgesolve.solver.dual import Dual, WideData
@@ -29,7 +30,7 @@ from ridgesolve.solver.refinement import WORDS, trusted
 from ridgesolve.solver.solution import Solution, aim_for
 
 SINGLE_CONTRACTION = 0.1  # A slower float32 factor needs more passes than a float64 one costs.
-SUSPECT_CONTRACTION = 1e-4  # A triangle that contracts faster than this is far from singular.
+SUSPECT_CONTRACTION = 1e-2  # A triangle that contracts faster than this is far from singular.
 
 
 class Routes:
@@ -65,6 +66,7 @@ class Routes:
     ) -> Solution:
         """Factor the q x q matrix."""
         backend, design, problem = BACKENDS[method], self.design, self.problem
+        require_room(design.size, design.size)
         summary = design.triangle() if backend.triangular else design.gram(single)
         equations = Primal(problem, design, lam, targets)
         form = equations.form(summary)
@@ -89,7 +91,11 @@ class Routes:
     ) -> Solution:
         """Factor the n x n matrix XX' + lam I."""
         equations = Dual(self.wide, self.wide.kernel(single), lam, targets)
-        solution = equations.solve(BACKENDS[method], self.tol)
+        try:
+            solution = equations.solve(BACKENDS[method], self.tol)
+        finally:
+            self.problem.rows.passes += self.wide.columns.passes
+            self.wide.columns.passes = 0
         solution.factored = f"XX' + lam I{', in float32' if single else ''}"
         if not lam:
             solution.rank = self.problem.rows.shape[0] - self.problem.fit_intercept

@@ -34,6 +34,8 @@ def solve(
 
     `routes` brings the float64 summaries that earlier work on this problem has made.
     """
+    if problem.penalty is not None and not abs(problem.penalty).max():
+        lams = 0 * lams
     with np.errstate(all="ignore"):
         fresh, routes = routes is None, routes or Routes(problem, tol)
         routes.tol = tol

@@ -66,7 +66,7 @@ def plot_scores(
         ax.set_yscale("log", nonpositive="mask")
     ax.set_ylabel("mean squared prediction error")
     _finish_lam_axis(ax, lams, picks)
-    ax.legend(frameon=False)
+    ax.legend(edgecolor="none", framealpha=0.9)  # It hides the guides that pass behind it.
     return ax
 
 
@@ -108,7 +108,7 @@ def _finish_lam_axis(ax: Any, lams: Any, picks: Mapping[str, int] | None) -> Non
 
 
 def _pick_label(rule: str, lam: float) -> str:
-    return f"{rule}: lam = {lam:.3g}"
+    return f"{rule}: lam = {lam:.4g}"
 
 
 def _marker(lams: Any) -> str:

@@ -35,6 +35,7 @@ class Case:
         self.routes = Routes(problem, DEFAULT_TOL)
         self.needs_triangle = False  # Whether the Gram matrix has proved too coarse.
         n, p = problem.rows.shape
+        self.is_penalised = problem.penalty is None or bool(abs(problem.penalty).max())
         self.is_wide = p + problem.fit_intercept >= n and problem.rows.holdable
 
     @property
@@ -78,7 +79,7 @@ class Case:
 
     @cached_property
     def y_sizes(self) -> Array:
-        """Each target's root mean square, about its mean with an intercept. Scores use this unit."""
+        """The unit of scores: each target's root mean square, centred with an intercept."""
         if self.has_kernel:
             wide = self.routes.wide
             wide.kernel(single=False)
@@ -108,7 +109,7 @@ class Case:
         return np.ldexp(np.sqrt(variances), -rescaling.x if rescaling else 0)
 
     def to_score(self, rescaling: Rescaling | None, y_sizes: Array) -> Array:
-        """What turns a norm of weighted, rescaled residuals into a root mean square in `y_sizes`."""
+        """The factor from a norm of weighted, rescaled residuals to a root mean square."""
         _, y, weight = rescaling or (0, 0, 0)
         return 1 / (np.ldexp(self.root_weight, weight // 2) * np.ldexp(y_sizes, y))
 

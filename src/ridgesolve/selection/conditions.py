@@ -25,7 +25,8 @@ class Conditions:
     def __init__(self, case: Case, smallest_lam: float):
         problem = case.problem
         self._penalty: Any = problem.penalty
-        self._smallest_lam, self._reduced = smallest_lam, is_reduced(problem)
+        self._is_penalised, self._reduced = case.is_penalised, is_reduced(problem)
+        self._smallest_lam = smallest_lam * case.is_penalised
         if self._reduced and case.has_kernel:
             self._extremes = _largest_in_kernel(case), 0.0
             return
@@ -41,6 +42,7 @@ class Conditions:
         self._ones, self._units = design.ones, np.ldexp(case.deviations, x + weight // 2)
 
     def at(self, lam: float) -> float:
+        lam *= self._is_penalised
         with np.errstate(all="ignore"):
             if self._penalty is None or not lam:
                 largest, smallest = (np.hypot(value, lam**0.5) for value in self._extremes)

@@ -44,9 +44,7 @@ class RidgeCVResult(Tabular):
 
     lam: Any  # A float, or an array with `per_target`.
     index: Any  # Its place in `lams`.
-    at_edge: (
-        Any  # Whether the lowest score is at an end of the grid, where a better may lie beyond.
-    )
+    at_edge: Any  # Whether the choice is at an end of the grid, so that a better may lie beyond.
     fit: RidgeFit  # To all the rows, under `solve_ridge`'s promise.
     lams: Array
     mse: Array  # The weighted mean squared prediction error; with folds, the plain mean of theirs.
@@ -99,9 +97,7 @@ class RidgeCVResult(Tabular):
             notes.insert(0, f"... and {hidden} more targets")
         if np.any(self.at_edge):
             which = f" for {np.sum(self.at_edge)} target(s)" * bool(np.ndim(self.index))
-            notes.append(
-                f"The best lam{which} is at the edge of the grid; a better may lie beyond."
-            )
+            notes.append(f"The choice{which} is at the grid's edge; a better lam may lie beyond.")
         title = (
             f"Ridge cross-validation: {self._scheme()}, {len(self.lams)} lam(s) from "
             f"{self.lams.min():g} to {self.lams.max():g}, rule {self.rule!r}"
@@ -185,10 +181,12 @@ def ridge_cv(
         scores = grid.explore(case, given, evaluate, lambda found: found.roots[:, columns])
         lams, roots, spreads = scores.lams, scores.roots[:, columns], scores.spreads[:, columns]
         places = rules.lowest(lams, roots)
-        edge = rules.at_edge(lams, scores.errors <= case.tol, places)
+        at_edge = partial(rules.at_edge, lams, scores.errors <= case.tol, given is None)
+        edge = at_edge(places)
         if rule == "1se":
             best = places, np.arange(len(places))
             places = rules.largest_within(lams, roots, roots[best] * np.sqrt(1 + spreads[best]))
+            edge |= at_edge(places)
         mse = np.square(scores.roots * np.append(case.y_sizes, case.y_sizes.max()))
         stderr, details = mse * scores.spreads, scores.details.swapaxes(0, 1)
         targets = 0 if problem.one_target else slice(problem.rows.targets)
@@ -210,7 +208,7 @@ def ridge_cv(
         error=scores.errors,
         reliable=scores.errors <= case.tol,
         fold_mse=fold_mse,
-        splits=splits and [(case.numbers[a.listed()], case.numbers[b.listed()]) for a, b in splits],
+        splits=[split.numbered(case) for split in splits] if splits else None,
         loo_residuals=None if residuals is None else residuals[..., targets],
         rule=rule,
         tol=case.tol,
@@ -220,7 +218,7 @@ def ridge_cv(
 
 def _leave_one_out(case: Case, keep_rows: bool, progress: Progress, lams: Array) -> Scores:
     left_out = LeaveOneOut(case, lams, keep_rows)
-    for index, family in families(case, lams, left_out.unsettled):
+    for index, family in families(case, lams, lambda: left_out.errors):
         left_out.offer(index, family)
     left_out.finish(progress)
     roots, residuals = _with_pooled(case, left_out.roots), left_out.residuals.swapaxes(1, 2)

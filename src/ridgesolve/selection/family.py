@@ -133,11 +133,13 @@ class Family:
 
     def stray(self, column_weights: Array) -> Array | float:
         """The weighted norm of the error that the frame's own rounding puts into x."""
-        if self.dual is None or self.frame.blur is None:
+        if (blur := self.frame.blur) is None:
             return 0.0
+        error = norms(blur.by_size * column_weights) * blur.sizes
+        if self.dual is None:
+            return error
         squares = np.einsum("ij,ij->j", self.dual.rows, self.dual.rows)
-        by_dual, by_size = (norms(errors * column_weights) for errors in self.frame.blur[:2])
-        return by_dual * self.pencil.size(squares) + by_size * self.frame.blur.sizes
+        return error + norms(blur.by_dual * column_weights) * self.pencil.size(squares)
 
     def coefficients(self) -> tuple[Array, Array, Array]:
         """Coefficients by lam, target and column; intercepts; and each lam's relative error."""

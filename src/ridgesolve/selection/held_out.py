@@ -51,11 +51,11 @@ def held_out(
         errors = score_errors(roots, doubts)
         best.offer(index, errors, roots=roots, doubts=doubts, totals=factor * totals)
 
-    for index, family in families(train, lams, lambda: best.errors > train.tol):
+    for index, family in families(train, lams, lambda: best.errors):
         if not family.unique:
             continue
         factor, frame = test.to_score(family.rescaling, y_sizes), family.frame
-        if test_gram is not None and family.dual is None and frame.whitening is None:
+        if test_gram is not None and frame.blur is None and frame.whitening is None:
             sums, doubts = _from_gram(family.pencil, test_gram)
             offer(index, factor, sums.squares, doubts + _doubts(family, sums), sums.totals)
             if (best.errors[index] <= train.tol).all():
@@ -68,7 +68,7 @@ def held_out(
             roots, doubts, totals = _from_solver(train, test, float(lams[place]), y_sizes)
         except IllConditionedError:
             continue
-        offer(place[None], np.ones(k), roots[None] ** 2, doubts[None], totals[None])
+        offer(np.array([place]), np.ones(k), roots[None] ** 2, doubts[None], totals[None])
     return best
 
 

@@ -24,7 +24,7 @@ REFIT_OVERHEAD = (
 
 
 class LeaveOneOut:
-    """Offer it families for as long as lams are `unsettled`, and then call `finish`.
+    """Offer it families for as long as `errors` exceed tol, and then call `finish`.
 
     Roots are of mean squares, in units of `case.y_sizes`.
     """
@@ -50,9 +50,6 @@ class LeaveOneOut:
     def residuals(self) -> Array:
         """By lam, target and row of positive weight, in the user's units."""
         return self._best.values["rows"] * self._case.y_sizes[:, None]
-
-    def unsettled(self) -> Array:
-        return self.errors > self._case.tol
 
     def relative_stderr(self) -> Array:
         """The standard error of each score over the score: for each target, and then pooled."""
@@ -84,14 +81,14 @@ class LeaveOneOut:
 
     def finish(self, progress: Progress) -> None:
         """Refit without each hard row, and without every row where no formula was accurate."""
-        if not self.unsettled().any():
+        if (self.errors <= self._case.tol).all():
             return
         n, p = self._case.problem.rows.shape
         if n == 1:
             return
         affordable = MOST_REFIT_WORK / (n * p * min(n, p) + REFIT_OVERHEAD)
         affordable = self._refit(self._hard, affordable, progress)
-        hopeless = np.flatnonzero(self.unsettled())
+        hopeless = np.flatnonzero(self.errors > self._case.tol)
         if len(hopeless) and n <= affordable:
             for values in self._best.values.values():
                 values[hopeless] = 0.0

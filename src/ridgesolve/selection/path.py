@@ -72,7 +72,7 @@ def ridge_path(
             case, given, lambda lams: _points(case, lams, progress), lambda p: _scores(case, p)
         )
         conditions = Conditions(case, float(points.lams.min()))
-    return RidgePath(points, case, conditions)
+    return RidgePath(points, case, conditions, automatic=given is None)
 
 
 def _scores(case: Case, points: Points) -> Array:
@@ -91,14 +91,14 @@ def _points(case: Case, lams: Array, progress: Progress) -> Points:
 
     gcv, smoothing = Best(len(lams), roots=(k,)), Best(len(lams), residuals=(k,), df=())
 
-    def unscored() -> Array:
-        return left_out.unsettled() | (np.maximum(gcv.errors, smoothing.errors) > case.tol)
+    def scoring_errors() -> Array:
+        return np.max([left_out.errors, gcv.errors, smoothing.errors], axis=0)
 
-    for index, family in families(case, lams, lambda: unscored() | (fits.errors > case.tol)):
+    for index, family in families(case, lams, lambda: np.maximum(scoring_errors(), fits.errors)):
         if (fits.errors[index] > case.tol).any():
             coefs, intercepts, errors = family.coefficients()
             fits.offer(index, errors, coefs=coefs, intercepts=intercepts)
-        if unscored()[index].any():
+        if (scoring_errors()[index] > case.tol).any():
             found = left_out.offer(index, family)
             gcv.offer(index, score_errors(found.gcv_roots, found.gcv_doubts), roots=found.gcv_roots)
             errors = score_errors(found.residual_roots, found.residual_doubts)
@@ -134,7 +134,7 @@ def _solve_the_rest(case: Case, lams: Array, fits: Best, progress: Progress) -> 
             else:
                 coefs = fit.coef.reshape(len(fit.coef), -1).T[None]
                 intercepts, errors = np.reshape(fit.intercept, (1, -1)), np.array([fit.error_bound])
-                fits.offer(place[None], errors, coefs=coefs, intercepts=intercepts)
+                fits.offer(np.array([place]), errors, coefs=coefs, intercepts=intercepts)
             meter.advance()
     if refusal and (fits.errors > case.tol).all():
         raise refusal

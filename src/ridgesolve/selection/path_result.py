@@ -57,7 +57,7 @@ class RidgePath(Tabular):
         Whether all of them meet `tol`. A value that does not is NaN.
     """
 
-    def __init__(self, points: Points, case: Case, conditions: Conditions):
+    def __init__(self, points: Points, case: Case, conditions: Conditions, automatic: bool):
         problem = case.problem
         self.lams, self.tol, self.n_rows = points.lams, case.tol, problem.rows.shape[0]
         self.feature_names, self.target_names = problem.rows.names, problem.target_names
@@ -72,7 +72,7 @@ class RidgePath(Tabular):
         ):
             for values in fields:
                 values[errors > self.tol] = np.nan
-        self._points, self._conditions = points, conditions
+        self._points, self._conditions, self._automatic = points, conditions, automatic
         self._sizes, self._root_weight = case.y_sizes, case.root_weight
         self._deviations = case.deviations
         self._targets = 0 if problem.one_target else slice(None)
@@ -139,7 +139,8 @@ class RidgePath(Tabular):
         """Whether the rule's lam is at an end of the grid, so that a better one may lie beyond."""
         places = self.index(rule, **options)
         own = {"loo": self.loo_error, "gcv": self.gcv_error}.get(rule, self.residual_error)
-        found = rules.at_edge(self.lams, np.maximum(own, self.coef_error) <= self.tol, places)
+        reliable, grown = np.maximum(own, self.coef_error) <= self.tol, rule in ("loo", "gcv")
+        found = rules.at_edge(self.lams, reliable, self._automatic and grown, places)
         return found if np.ndim(found) else bool(found)
 
     def plot(self, ax: Any = None, kind: str = "trace") -> Any:
@@ -219,7 +220,8 @@ class RidgePath(Tabular):
         return scores.reshape(len(self), -1).mean(axis=1)
 
     def _table(self, noise: Any = None) -> Table:
-        picks, rows = self._picks(noise), []
+        picks = self._picks(noise)
+        rows: list[list[Any]] = []
         for rule in RULES[: 3 if noise is None else 4]:
             if rule not in picks:
                 reason = "no corner" if rule == "lcurve" else "no accurate score"

@@ -52,8 +52,12 @@ def corner(lams: Array, residual_norms: Array, penalty_norms: Array) -> int:
     return int(places[curvature.argmax()]) if curvature.any() else -1
 
 
-def at_edge(lams: Array, reliable: Array, places: Array) -> Array:
-    """Whether a better lam may lie beyond the reliable part of the grid. None lies below zero."""
-    chosen, usable = lams[places], lams[reliable]
-    extreme = (chosen == usable.max()) | ((chosen == usable.min()) & (chosen > 0))
-    return extreme & (lams.min() < lams.max())
+def at_edge(lams: Array, reliable: Array, grown: bool, places: Array) -> Array:
+    """Whether a better lam may lie beyond the reliable part of the grid.
+
+    None lies below zero, or past the ends of a grid that has `grown` until the scores settled.
+    """
+    chosen, usable, least, most = lams[places], lams[reliable], lams.min(), lams.max()
+    low = (chosen == usable.min()) & (chosen > (least if grown else 0))
+    high = (chosen == usable.max()) & (chosen < (most if grown else np.inf))
+    return (low | high) & (least < most)

@@ -30,6 +30,10 @@ class Split(NamedTuple):
     train: Side
     test: Side
 
+    def numbered(self, case: Case) -> tuple[Array, Array]:
+        """Both sides, by the user's row numbers."""
+        return case.numbers[self.train.listed()], case.numbers[self.test.listed()]
+
 
 def read_splits(cv: Any, case: Case, X: Any, y: Any, groups: Any) -> list[Split] | None:
     """None stands for leave-one-out. Rows of weight zero are dropped before folds are drawn."""

@@ -24,7 +24,7 @@ class Embedding(NamedTuple):
         return chosen * self.matrix if self.matrix.ndim == 1 else chosen @ self.matrix
 
     def sizes(self, sizes: Array) -> Array:
-        """The norms that their columns would have if nothing cancelled. Rounding scales with them."""
+        """The norms of their columns if nothing cancelled, with which rounding scales."""
         chosen = sizes[self.places]
         return chosen * self.matrix if self.matrix.ndim == 1 else norms(self.matrix.T * chosen)
 

@@ -28,6 +28,7 @@ Builder = Callable[[Case, float, Array], Family]
 # A family loses half of the decades that it spans. Broad ones serve ordinary grids from a single
 # factorisation, and narrow ones take up what those leave.
 BROAD_DECADES, NARROW_DECADES = 8.01, 3.01
+NARROWING_GAIN = 1e4  # No more than this, so a larger error goes straight to the next builder.
 
 
 class Best:
@@ -65,16 +66,20 @@ def builders(case: Case) -> tuple[Builder, ...]:
 
 
 def families(
-    case: Case, lams: Array, unsettled: Callable[[], Array]
+    case: Case, lams: Array, errors: Callable[[], Array]
 ) -> Iterator[tuple[Array, Family]]:
-    """Yield places in `lams` with their family, for as long as `unsettled` marks any."""
+    """Yield places in `lams` with their family, for as long as any of `errors` exceeds tol."""
+    lams = lams * case.is_penalised
     for build in builders(case):
-        tried = set()
+        tried: set[float] = set()
         for decades in (BROAD_DECADES, NARROW_DECADES):
-            waiting = unsettled().nonzero()[0]
-            if not len(waiting):
+            left = errors()
+            waiting = left > case.tol
+            if not waiting.any():
                 return
-            for index in _windows(lams, waiting, decades):
+            if tried:  # An error of one or more says only that the broad family failed there.
+                waiting &= (left < NARROWING_GAIN * case.tol) | (left >= 1)
+            for index in _windows(lams, waiting.nonzero()[0], decades):
                 own = lams[index]
                 centre = float(own[0] ** 0.5 * own[-1] ** 0.5)
                 if centre in tried:

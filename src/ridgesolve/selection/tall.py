@@ -15,7 +15,7 @@ from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import Array, nonzero, norms
 from ridgesolve.ridge import DEFAULT_TOL
 from ridgesolve.selection.case import Case
-from ridgesolve.selection.family import PRECISE_WORDS, Family, Whitening, design_frame
+from ridgesolve.selection.family import PRECISE_WORDS, Blur, Family, Whitening, design_frame
 from ridgesolve.selection.pencil import Pencil
 from ridgesolve.solver.minimum_norm import BLURRED
 from ridgesolve.solver.penalties import penalty_of
@@ -44,13 +44,23 @@ def from_reduced(case: Case, lam: float, ratios: Array) -> Family:
     design, (n, _) = case.design, case.problem.rows.shape
     penalty, q = penalty_of(case.problem, design, lam), design.size
     Z, Y = np.hsplit(design.shift.load(design.rows.dense()), [q])
-    span = Reduction(Z, Y, penalty.diagonal).expand(np.eye(n))
+    free = Z[:, penalty.diagonal == 0]
+    if free.size and np.linalg.matrix_rank(free / nonzero(norms(free.T))) < free.shape[1]:
+        raise Breakdown("the unpenalised columns are dependent")
+    # Only the penalty's proportions shape the span. At this size, the stand-in that the reduction
+    # gives a free column is negligible beside that of even the largest other column.
+    column_norms, root = np.sqrt(design.squares[:q]), np.sqrt(penalty.diagonal)
+    lengths = nonzero(column_norms[root > 0] / root[root > 0])
+    span = Reduction(Z, Y, (root * lengths.max()) ** 2).expand(np.eye(n))
     core, sizes = Z @ span.T, span**2 @ design.squares[:q]
     pencil = Pencil(core.T @ core, penalty.times(span) @ span.T, ratios, blas_rounding(q), sizes)
     pencil.load(Y.T @ core, norms(Y.T))
-    return Family(
-        pencil, design.rescaling, partial(design_frame, design, penalty, span.T @ pencil.basis)
-    )
+    # The span is rounded too. That moves x out of it about as far as other errors move x within
+    # it, in the penalty's norm, except along large columns, which the data pin down.
+    loose = 1 / np.maximum(root, column_norms / np.median(lengths))
+    frame = design_frame(design, penalty, span.T @ pencil.basis)
+    frame.blur = Blur(np.zeros(q), loose, pencil.error(np.abs(pencil.penalty_shares)))
+    return Family(pencil, design.rescaling, lambda: frame)
 
 
 def from_whitened(case: Case, lam: float, ratios: Array) -> Family:

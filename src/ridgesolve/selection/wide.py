@@ -101,9 +101,7 @@ def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
     slack = free.spread(norms(fit_free), q)
     frame = design_frame(design, penalty, basis)
     frame.origin = origin
-    frame.blur = Blur(
-        (rounding + form_rounding) * blur, (STEP_ROUNDING + form_rounding) * slack, moved
-    )
+    frame.blur = Blur(rounding * blur, (STEP_ROUNDING + form_rounding) * slack, moved)
     dual = Dual(rotation @ pencil.basis, float(lam > 0), rounding)
     return Family(pencil, design.rescaling, lambda: frame, dual)
 
@@ -209,7 +207,7 @@ def _project_out(columns: Array, sizes: Array) -> tuple[Array, Array, float]:
     if not count:
         return np.empty((0, n)), np.eye(n), 1.0
     left, values, right = np.linalg.svd(columns / nonzero(sizes))
-    if count > n or not STEP_ROUNDING < FIRST_ORDER_LIMIT * values[-1]:
+    if count > n or not FIRST_ORDER_LIMIT * values[-1] > STEP_ROUNDING:
         raise Breakdown("the unpenalised columns are dependent")
     inverse = (right.T / values / sizes[:, None]) @ left[:, :count].T
     return inverse, left[:, count:], float(max(values[0], 1.0) / values[-1])

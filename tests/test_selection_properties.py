@@ -1,0 +1,107 @@
+"""Every value that a path or cross-validation stands by is within its estimate of exact refits."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings, target
+from hypothesis import strategies as st
+from selection_cases import COLUMNS, PENALTIES, WEIGHTS, draw, fold_errors, path_errors
+
+from ridgesolve import IllConditionedError, problems
+from ridgesolve.selection import ridge_cv, ridge_path, sweep, tall, wide
+from ridgesolve.solver import plans
+
+REFERENCE_ROUNDING = 4e-16
+seeds = st.integers(0, 10**6)
+
+
+def drawn(rows=(5, 12), columns=(1, 15), penalties=PENALTIES):
+    kinds = map(st.sampled_from, (COLUMNS, WEIGHTS, penalties))
+    return st.builds(draw, seeds, st.integers(*rows), st.integers(*columns), *kinds)
+
+
+def assert_honest(errors):
+    errors = list(errors)
+    for what, lam, error, estimate in errors:
+        assert error <= estimate + REFERENCE_ROUNDING, (what, lam)
+    return max(
+        (error / (estimate + REFERENCE_ROUNDING) for *_, error, estimate in errors), default=0
+    )
+
+
+def unless_refused(function, *arguments, **options):
+    """Dependent columns that go unpenalised leave no answer to certify."""
+    try:
+        return function(*arguments, **options)
+    except IllConditionedError:
+        assume(False)
+
+
+@given(drawn())
+def test_path_estimates_cover_the_true_errors(case):
+    X, y, lams, options = case
+    path = unless_refused(ridge_path, X, y, lams, **options)
+    target(float(assert_honest(path_errors(path, X, y, **options))))
+
+
+@given(drawn())
+def test_fold_estimates_cover_the_true_errors(case):
+    X, y, lams, options = case
+    best = unless_refused(ridge_cv, X, y, lams, cv=3, **options)
+    target(float(assert_honest(fold_errors(best, X, y, **options))))
+
+
+@pytest.mark.parametrize(
+    ("builder", "cases"),
+    [
+        (tall.from_gram, drawn()),
+        (tall.from_whitened, drawn()),
+        (tall.from_reduced, drawn((5, 5), (11, 12), ("none", "vector", "zeros"))),
+        (wide.from_kernel, drawn((5, 9), (9, 14), ("none",))),
+        (wide.from_rotated, drawn((5, 9), (5, 14))),
+        (wide.from_whitened_kernel, drawn((5, 9), (9, 14), ("none", "vector"))),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_each_route_alone_is_honest_about_large_errors_too(builder, cases, monkeypatch):
+    monkeypatch.setattr(sweep, "builders", lambda case: (builder,))
+    monkeypatch.setattr(plans, "REDUCED_COLUMNS", 0 if builder is tall.from_reduced else 200)
+
+    @settings(max_examples=settings.default.max_examples // 4)
+    @given(cases)
+    def check(case):
+        X, y, lams, options = case
+        path = unless_refused(ridge_path, X, y, lams, tol=1e-2, **options)
+        assert_honest(path_errors(path, X, y, **options))
+        best = unless_refused(ridge_cv, X, y, lams, cv=3, tol=1e-2, **options)
+        assert_honest(fold_errors(best, X, y, **options))
+
+    check()
+
+
+@given(drawn(penalties=("none", "vector")))
+def test_nothing_is_refused_or_marked_at_a_moderate_lam(case):
+    X, y, _, options = case
+    options |= {"fit_intercept": True, "standardize": True}
+    lam = len(y) if options["sample_weight"] is None else options["sample_weight"].max()
+    assert ridge_path(X, y, [lam], **options).reliable.all()
+    assert ridge_cv(X, y, [lam], cv=3, **options).reliable.all()
+
+
+@pytest.mark.parametrize("cond", [1e1, 1e4, 1e8, 1e12])
+def test_estimates_are_not_vacuous(cond):
+    X, y = problems.spectrum(25, 6, cond, residual=0.1)
+    path = ridge_path(X, y, np.array([1e-2, 1, 1e2]) / cond**2)
+    assert path.reliable.all()
+    for _, _, error, estimate in path_errors(path, X, y):
+        assert error <= estimate <= max(1e5 * error, 1e-11)
+
+
+@pytest.mark.parametrize("dummies", [False, True])
+def test_long_sums_stay_within_the_estimate(dummies):
+    """Equal terms, as in 0/1 columns, round the same way again and again."""
+    X, y = problems.regression(4000, 6, correlation=0.999)
+    if dummies:
+        X = (np.quantile(X, 0.02, axis=0) < X) * 0.1
+    best = ridge_cv(X, y, [1e-3, 10], cv=3, tol=1e-4)
+    assert best.reliable.all()
+    assert_honest(fold_errors(best, X, y))

@@ -22,6 +22,7 @@ Solve = Callable[[Array], Array]
 # slack would cost passes, so the norms are estimated by Lanczos instead.
 SHARPEN_CONTRACTION = 0.003
 LANCZOS_MARGIN = 1.1  # Its estimates come from below.
+INVERTED_SIZE_PER_TARGET = 320  # Beyond it, the inverse costs more than the pass it might save.
 STRIP_COLUMNS = 256  # Absolute values are taken this many columns at a time, to spare memory.
 
 
@@ -48,8 +49,8 @@ def normal_factor(form: Form, solver: Callable[[Array], Solve]) -> Factor:
     """Factor A = R'R. `solver` makes a solve from R."""
     matrix, rhs, rounding = form
     scale = np.sqrt(matrix.diagonal(), dtype=np.float64)
-    if matrix.itemsize == 4:
-        return _single_factor(form, solver, scale)
+    if matrix.itemsize == 4 or len(matrix) > INVERTED_SIZE_PER_TARGET * len(rhs):
+        return _factor_for_refinement(form, solver, scale)
     top = max((_absolute_product(matrix, 1 / scale) / scale).tolist())  # Bounds ||scaled A||.
     upper = cholesky_upper(matrix)
     solve, inverse = solver(upper), invert(upper)
@@ -75,14 +76,16 @@ def normal_factor(form: Form, solver: Callable[[Array], Solve]) -> Factor:
     return Factor(first, solve, scale, np.sqrt(inverse.diagonal()), contraction, first_error)
 
 
-def _single_factor(form: Form, solver: Callable[[Array], Solve], scale: Array) -> Factor:
-    """A float32 factor is always refined, so one norm can stand in for the whole inverse."""
+def _factor_for_refinement(form: Form, solver: Callable[[Array], Solve], scale: Array) -> Factor:
+    """Without a bound on the first solution, one norm can stand in for the whole inverse."""
     upper = cholesky_upper(form.matrix)
-    solve = _in_single_precision(solver(upper), scale)
+    solve = solver(upper) if upper.itemsize == 8 else _in_single_precision(solver(upper), scale)
     weakest = LANCZOS_MARGIN * largest_eigenvalue(
         lambda v: scale * solve((scale * v)[None])[0], len(scale)
     )
-    contraction = form.rounding * _scaled_norm(upper, scale) * weakest
+    contraction = form.rounding * len(scale) * weakest  # The trace bounds ||scaled A||.
+    if SHARPEN_CONTRACTION < contraction < np.inf:
+        contraction *= _scaled_norm(upper, scale) / len(scale)
     return Factor(solve(form.rhs), solve, scale, weakest**0.5 / scale, contraction)
 
 

@@ -225,7 +225,8 @@ def _rough_means(block: Block) -> Array:
     sample = np.concatenate([block.X, block.Y], axis=1)
     origin = sample[0].copy()  # Measured from one row, a constant column's mean is exact.
     sample -= origin
-    return origin + _ONES[: len(sample)].dot(sample) / len(sample)
+    few = sample.size <= len(_ONES) * 8  # On more, BLAS would wake threads that then spin.
+    return origin + (_ONES[: len(sample)].dot(sample) if few else sample.sum(axis=0)) / len(sample)
 
 
 def _varies(columns: Array, shift: Array, block: Block) -> bool:

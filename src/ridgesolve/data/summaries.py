@@ -28,6 +28,7 @@ from ridgesolve.kernels.floats import (
     Array,
     nonzero,
     sum_rounding,
+    zeros,
 )
 from ridgesolve.kernels.lapack import BLAS_PANEL_ROWS
 
@@ -224,7 +225,7 @@ def _fused_gram(shift: Shift, q: int, blocks: Iterator[Block]) -> Gram:
     width, kernel = len(shift.values), dense_kernels().gram_kernel()
     # With few targets, one more row of tiles gives their squares at almost no cost.
     height = width if width <= q + 1 else q
-    words = np.zeros((2, height + -height % TILE, width + -width % TILE))
+    words = zeros(2, height + -height % TILE, width + -width % TILE)
     squares, values = np.zeros(width), np.concatenate([shift.values, np.zeros(TILE)])
     for block in _dense(blocks):
         kernel(words, squares, block.X, block.Y, block.weights_or_none, values, shift.ones)

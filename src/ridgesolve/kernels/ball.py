@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.floats import Array, zeros
 
 PADDING = 8  # Rows are stored in whole vectors of the widest kind, so kernels need no tail loop.
 REPACK_TARGETS = 4  # From here a transposed copy of a matrix costs less than gathering from it.
@@ -34,7 +34,7 @@ class Ball:
 
     @classmethod
     def zeros(cls, targets: int, length: int, words: int) -> Ball:
-        return cls(np.zeros((words + 1, targets, length + -length % PADDING)), length)
+        return cls(zeros(words + 1, targets, length + -length % PADDING), length)
 
     @classmethod
     def of(cls, values: Array, words: int) -> Ball:

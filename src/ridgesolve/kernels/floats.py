@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -19,11 +20,20 @@ SMALLEST_NORMAL, SMALLEST_FLOAT = 2.0**-1022, 2.0**-1074
 # Our Gram kernel sums this many rows, then the sums of a panel, and from there on compensates.
 STRIP_ROWS, PANEL_ROWS = 16, 64
 TILE = 8  # Its sums held in registers: enough to hide a multiply-add's latency, in whole vectors.
+HELD_ZEROS = 1 << 16  # Clearing this many floats takes about as long as a handover of the GIL.
 HYPOT_SIZE = 512  # Up to here one call of the slow hypot beats several of anything else.
 PLAIN_NORM_FLOOR = 2.0**-480  # Above it, squares that underflow are too small to matter.
 LANCZOS_STEPS = 40  # From a random start, enough for 2% on any spectrum, with high probability.
 LANCZOS_SETTLED = 5e-4  # A relative change this small in one step ends the iteration early.
 LANCZOS_LEAST_STEPS = 8  # An isolated eigenvalue needs a few steps to show at all.
+
+
+def zeros(*shape: int) -> Array:
+    """np.zeros, which gives up the GIL; getting it back can take longer than a block's work."""
+    size = math.prod(shape)
+    if size > HELD_ZEROS:
+        return np.zeros(shape)
+    return np.ndarray(shape, np.float64, bytearray(8 * size))
 
 
 def norms(values: Array) -> Array:

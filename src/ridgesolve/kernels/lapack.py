@@ -14,12 +14,14 @@ from scipy import linalg
 from scipy.linalg import cython_blas, cython_lapack
 
 from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.threads import tree_reduce
 
 # The longest sum left to BLAS. OpenBLAS restarts its own sums this often, so it costs no speed.
 BLAS_PANEL_ROWS = 384
 QR_PANEL = 16  # The fastest block of reflectors from 20 to 500 columns...
 WIDE_QR_PANEL = 48  # ...and beyond.
 WIDE_QR_COLUMNS = 500
+SHARE_TARGETS = 128  # Enough right-hand sides for a triangular solve to run at full speed.
 MIRROR_STRIP = 64  # Strips keep transposed reads in cache.
 
 _BELOW = np.tri(MIRROR_STRIP, k=-1, dtype=bool)
@@ -58,6 +60,19 @@ def absorb_rows(top: Array, rows: Array, triangular: bool = False) -> None:
         factor = (q, slant, panel, rows, count, reflectors, panel)
         targets = (top[:, q:], q, rows[:, q:], count)
         _call("dtpmqrt", "L", "T", count, width - q, *factor, *targets, work, info)
+
+
+def solve_in_shares(upper: Array, rhs: Array) -> Array:
+    """Solve R'R x = b for each row b of `rhs`, with the rows shared among the threads."""
+    upper, solution, q = np.asfortranarray(upper), np.array(rhs, order="C"), len(upper)
+    shares = np.array_split(solution, -(-len(rhs) // SHARE_TARGETS))
+
+    def solve(index: int) -> None:
+        share = shares[index]
+        _call("dpotrs", "U", q, len(share), upper, q, share, q, np.zeros(1, np.intc))
+
+    tree_reduce(solve, lambda first, second: None, len(shares))
+    return solution
 
 
 def mirror_upper(matrix: Array) -> Array:

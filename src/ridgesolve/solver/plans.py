@@ -15,6 +15,7 @@ from ridgesolve.data.problem import Problem
 from ridgesolve.data.sparse import DIRECT_COLUMNS
 from ridgesolve.data.summaries import require_room
 from ridgesolve.kernels.floats import nonzero, norms
+from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.solver.routes import Routes
 from ridgesolve.solver.solution import Solution
 
@@ -143,8 +144,9 @@ def _single_may_pay(problem: Problem, dual: bool) -> bool:
         corner = corner[1::2] - corner[:-1:2] if dual else corner - corner.mean(axis=0)
     if problem.standardize or not dual:
         corner = corner / nonzero(norms(corner.T))
-    gram = corner @ corner.T if dual else corner.T @ corner
-    if not np.isfinite(gram).all():
-        return False
-    values = np.linalg.eigvalsh(gram)
+    with serial_blas:
+        gram = corner @ corner.T if dual else corner.T @ corner
+        if not np.isfinite(gram).all():
+            return False
+        values = np.linalg.eigvalsh(gram)
     return bool(values[-1] < SINGLE_SAMPLE_COND * values[0])

@@ -150,13 +150,14 @@ def test_dask_and_memmap_batches(tmp_path):
 
 def test_memory_does_not_grow_with_the_rows():
     accumulator, rows = RidgeAccumulator(), np.tile(X, (50, 1))
-    accumulator.update(X, y).to_dict()
-    tracemalloc.start()
-    for _ in range(600):  # 38 MB in all.
-        accumulator.update(rows, rows[:, 0])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 12e6
+    peaks = []
+    for _ in range(2):  # One-off allocations, such as Numba's, can land in either round.
+        tracemalloc.start()
+        for _ in range(600):  # 38 MB in all.
+            accumulator.update(rows, rows[:, 0])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert min(peaks) < 12e6
 
 
 def test_a_pickle_goes_on_where_it_stopped_and_holds_only_plain_values():

@@ -33,6 +33,7 @@ UNDERFLOWS = {
 }
 SOLVABLE = {
     "one negligible weight": (X, y, 1, heavy_first(1e-300, 1e100)),
+    "one overwhelming weight": (X, y, 0, heavy_first(1e100, 1e-100)),
     "kernel weights": (X, y, 0, {"sample_weight": np.exp(-1.9 * np.arange(20) ** 2)}),
     "zero column, X 1e200": (np.c_[X, 0 * y] * 1e200, y, 1, {}),
     "zero column, X 1e-200": (np.c_[X, 0 * y] * 1e-200, y, 1, {}),
@@ -66,6 +67,31 @@ def test_extreme_but_well_conditioned(name, method, storage):
 def test_operators_of_extreme_size(x_scale, y_scale, lam):
     fit = solve_ridge(aslinearoperator(X * x_scale), y * y_scale, lam)
     assert_promise(fit, X * x_scale, y * y_scale, lam)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "lam", "options"),
+    [
+        (np.ones((3, 1)), [0.1, 0.2, -(0.1 + 0.2)], 1, {}),
+        (X * [1, 1, 1e-170], y, 1e-300, {}),
+        (X, np.r_[0, y[1:]], 1, {"sample_weight": np.r_[1e200, np.full(19, 1e-200)]}),
+    ],
+)
+def test_an_operator_claims_no_zero_that_it_cannot_prove(X, y, lam, options):
+    with suppress(IllConditionedError):
+        assert_promise(solve_ridge(aslinearoperator(X), y, lam, **options), X, y, lam, **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_edge_of_the_range_behind_a_dominant_row(seed):
+    """Equal rows after a heavy one make Householder QR round at its worst."""
+    rng = np.random.default_rng(seed)
+    X = np.tile(rng.uniform(0.5, 1, 2), (1500, 1))
+    X[0] *= 10 ** rng.uniform(6, 8)
+    X[1, 1] += 2.5e-14 * X[0, 1]
+    y = rng.standard_normal(1500)
+    assert_promise(fit := solve_ridge(X, y, 0), X, y, 0)
+    assert fit.conditioning.scaled**0.5 == pytest.approx(8e13, rel=0.05)
 
 
 def test_an_operator_orthogonal_to_y():

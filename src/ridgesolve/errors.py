@@ -44,6 +44,10 @@ class Breakdown(Exception):
         self.error_bound = error_bound
 
 
+class Inapplicable(Exception):
+    """A route has found that the problem is not of its kind. Users never see this."""
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra installs it."""
     try:

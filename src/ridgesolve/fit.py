@@ -11,7 +11,7 @@ import numpy as np
 from ridgesolve.data.problem import Problem
 from ridgesolve.kernels.floats import Array, norms
 from ridgesolve.model import LinearModel
-from ridgesolve.solver.inference import Inference, infer_from_data, infer_from_summary
+from ridgesolve.solver.inference import Inference, infer_from_data, infer_from_summary, known
 from ridgesolve.solver.solution import Attempt, Solution
 from ridgesolve.solver.strategy import Group
 
@@ -107,7 +107,7 @@ class RidgeFit(LinearModel):
     @property
     def covariance(self) -> Array:
         """The covariance of `coef`: (p, p), or (p, p, k) for several targets."""
-        responses = self._by_target([each.response[:, 1:] for each in self._inferences()], list)
+        responses = self._by_target([each[:, 1:] for each in self._responses()], list)
         roots = [noise * response for noise, response in zip(self._noise(), responses, strict=True)]
         with np.errstate(over="ignore", invalid="ignore"):
             return self._like_y(np.stack([root.T @ root for root in roots], axis=-1))
@@ -118,8 +118,8 @@ class RidgeFit(LinearModel):
         if not return_std:
             return predicted
         spreads = [
-            np.asarray(self._map_rows(X, each.response[:, 1:].T, each.response[:, 0], norms))
-            for each in self._inferences()
+            np.asarray(self._map_rows(X, each[:, 1:].T, each[:, 0], norms))
+            for each in self._responses()
         ]
         return predicted, self._like_y(self._by_target(spreads).T * self._noise())
 
@@ -131,6 +131,9 @@ class RidgeFit(LinearModel):
             ]
         return self._cache["inferences"]
 
+    def _responses(self) -> list[Array]:
+        return [known(each.response) for each in self._inferences()]
+
     def _noise(self) -> Array:
         noise = np.full(np.size(self.intercept), np.nan)
         for group, inference in zip(self._groups, self._inferences(), strict=True):
@@ -139,7 +142,7 @@ class RidgeFit(LinearModel):
         return noise
 
     def _standard_errors(self) -> Array:
-        spreads = self._by_target([norms(each.response.T) for each in self._inferences()])
+        spreads = self._by_target([norms(each.T) for each in self._responses()])
         return spreads * self._noise()[:, None]
 
     def _by_target(self, values: list[Any], collect: Any = np.array) -> Any:

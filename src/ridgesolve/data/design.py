@@ -12,7 +12,7 @@ from ridgesolve.data.moments import Moments, centred_rhs, moments_of, normal_pro
 from ridgesolve.data.rescaling import WEIGHTS_TOO_UNEVEN, Rescaling, find_rescaling, looks_safe
 from ridgesolve.data.residuals import Pull, pull, weighted_squares
 from ridgesolve.data.rows import Block, MappedRows, Rows
-from ridgesolve.data.summaries import Gram, Shift, Triangle, gram_of, triangle_of
+from ridgesolve.data.summaries import CAREFUL_ROWS, Gram, Shift, Triangle, gram_of, triangle_of
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import SINGLE_ROUNDOFF, Array
@@ -27,7 +27,7 @@ CENTRED_SHARE = 0.25
 MOST_SHIFTS = 24  # Each gains up to 16 digits; only weights of wildly different size need three.
 SINGLE_SAFE_SQUARES = 2.0**-100, 2.0**100  # float32's own range, less room for rounding.
 CANCELLED_WORDS = 2  # The mean square less the squared mean loses up to this many.
-FAINT_SQUARE = 2.0**-400  # Only uneven weights can leave a column this small after rescaling.
+FAINT_SQUARE = 2.0**-800  # Only uneven weights can leave a column this small after rescaling.
 LEAST_EXACT_ENTRY = 2.0**-200  # Products of four smaller ones could underflow, and so seem zero.
 EXACT_WORDS = 8  # Sums of products of four floats fit without rounding, unless sizes vary wildly.
 
@@ -46,6 +46,7 @@ class Design:
     squares: Array  # Of the columns of [Z, Y].
     centred_squares: Array  # The same about the exact means, with an intercept.
     means: Array  # What is left of each column's mean after the shift, with an intercept.
+    _careful = True  # A design that makes its triangle in another way has no more care to take.
     norm_doubt = 1.0  # The factor by which the ratio of two of those norms may be off.
 
     def __init__(self, rows: Rows, fit_intercept: bool, may_rescale: bool = True):
@@ -55,7 +56,7 @@ class Design:
         self.rescaling: Rescaling | None = None
         self.shift = self._guess_shift()
         self._may_rescale = may_rescale
-        self._settled = self._scanned = False
+        self._settled = self._scanned = self._careful = False
         self._squares_rounding = 0.0
         self._gram: Gram | None = None
         self._triangle: Triangle | None = None
@@ -81,8 +82,15 @@ class Design:
     def triangle(self) -> Triangle:
         """The triangle. Callers must not change it."""
         if self._triangle is None:
-            self._triangle = self._summarise(triangle_of, False)
+            self._triangle = self._summarise(partial(triangle_of, careful=self._careful), False)
         return self._triangle
+
+    def take_more_care(self) -> bool:
+        """Have the triangle made again, with less rounding. False if that has been done."""
+        if self._careful or self.rows.shape[0] <= max(CAREFUL_ROWS, self.size):
+            return False
+        self._careful, self._triangle = True, None
+        return True
 
     def moments(self) -> Moments:
         """The cheapest summary: only the squares and sums of the columns."""
@@ -141,7 +149,9 @@ class Design:
         """The design on the `kept` columns, with the `dependent` ones as targets after these."""
         regroup, count = partial(_regroup, kept, dependent, targets), len(self.y_shift[targets])
         rows = MappedRows(self.rows, regroup, len(kept), count + len(dependent))
-        return Design(rows, bool(self.ones), may_rescale=False)
+        design = Design(rows, bool(self.ones), may_rescale=False)
+        design._careful = self._careful
+        return design
 
     def _full_means(self) -> Array:
         return (self.shift.values + self.means)[1:] if self.ones else self.shift.values

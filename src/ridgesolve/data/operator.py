@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ridgesolve.data.checks import finite_array, require_finite
-from ridgesolve.data.design import Design
+from ridgesolve.data.design import FAINT_SQUARE, Design
 from ridgesolve.data.moments import Moments
-from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling
+from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling, scale_without_loss
 from ridgesolve.data.residuals import Pull
 from ridgesolve.data.rows import Rows
 from ridgesolve.data.summaries import Shift
+from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms
 
@@ -68,8 +69,8 @@ class OperatorRows(Rows):
         rescaling = Rescaling(
             np.full(self.shape[1], exponents[0]), exponents[1:-1], 2 * int(exponents[-1])
         )
-        self.exponent, self.Y = exponents[0], np.ldexp(self.Y, rescaling.y)
-        self.weights = np.ldexp(self.weights, rescaling.weight)
+        self.exponent, self.Y = exponents[0], scale_without_loss(self.Y, rescaling.y)
+        self.weights = scale_without_loss(self.weights, rescaling.weight)
         return rescaling
 
     def _products(self, multiply: Any, vectors: Array, name: str) -> Array:
@@ -91,8 +92,12 @@ class OperatorDesign(Design):
         self.rescaling = rows.rescaling
 
     def orthogonal_targets(self) -> Array:
-        """As far as the operator's own products can tell."""
-        return np.count_nonzero(self.centred_rhs(slice(None)), axis=1) == 0
+        """Rounded products cannot prove that terms cancel, only that y meets no entry of X."""
+        rows = self.rows
+        scrambled = (
+            rows.Y.T * np.random.default_rng(0).uniform(1, 2, len(rows.Y)) * (rows.weights > 0)
+        )
+        return (np.count_nonzero(rows.transposed_times(scrambled), axis=1) == 0) & (not self.ones)
 
     def moments(self) -> Moments:
         if self._moments is None:
@@ -101,7 +106,7 @@ class OperatorDesign(Design):
             Y = (rows.Y - self.y_shift).T
             sums = np.r_[total, rows.transposed_times(rows.weights[None])[0], Y @ rows.weights]
             means = sums / total * self.ones
-            y_squares = Y**2 @ rows.weights
+            y_squares = _squared(norms(Y * np.sqrt(rows.weights)))
             centred = np.r_[0.0, self._centred_squares(means[1 : -len(Y)]), y_squares]
             centred[-len(Y) :] -= total * means[-len(Y) :] ** 2
             drop = slice(1 - self.ones, None)
@@ -151,12 +156,12 @@ class OperatorDesign(Design):
         rows, p = self.rows, len(means)
         if p <= MEASURED_COLUMNS:
             columns = (self._centred(rows.times(unit[None]))[0] for unit in np.eye(p))
-            return np.array([column**2 @ rows.weights for column in columns])
-        rng, root, squares = np.random.default_rng(0), np.sqrt(rows.weights), np.zeros(p)
+            return _squared(np.array([norms(column * np.sqrt(rows.weights)) for column in columns]))
+        rng, root, sizes = np.random.default_rng(0), np.sqrt(rows.weights), np.zeros(p)
         for _ in range(NORM_PROBES):
             probe = root * rng.standard_normal(len(root))
-            squares += (rows.transposed_times(probe[None])[0] - probe.sum() * means) ** 2
-        return squares / NORM_PROBES
+            sizes = np.hypot(sizes, rows.transposed_times(probe[None])[0] - probe.sum() * means)
+        return _squared(sizes) / NORM_PROBES
 
     def _require_adjoint(self) -> None:
         rows, rng = self.rows, np.random.default_rng(0)
@@ -166,6 +171,13 @@ class OperatorDesign(Design):
         back = rows.transposed_times(u[None])[0]
         if abs(image @ u - back @ v[0]) > ADJOINT_MISMATCH * norms(image) * norms(u):
             raise ValueError("X's rmatvec is not the transpose of its matvec")
+
+
+def _squared(sizes: Array) -> Array:
+    """Squares, of which only those of zeros may be zero."""
+    if ((sizes > 0) & (sizes**2 < FAINT_SQUARE)).any():
+        raise Breakdown("its columns or weights differ in size by more than float64 can span")
+    return sizes**2
 
 
 def _with_rounding(multiply: Any, vectors: Array) -> tuple[Array, Array]:

@@ -32,11 +32,13 @@ class Rescaling(NamedTuple):
     def block(self, block: Block) -> Block:
         if block.is_sparse:
             data, indices, starts = block.csr
-            X = sparse_view(_ldexp(data, self.x[indices]), indices, starts, block.X.shape)
+            X = sparse_view(
+                scale_without_loss(data, self.x[indices]), indices, starts, block.X.shape
+            )
         else:
-            X = _ldexp(block.X, self.x)
-        Y = _ldexp(block.Y, self.y)
-        weights = None if block.weights is None else _ldexp(block.weights, self.weight)
+            X = scale_without_loss(block.X, self.x)
+        Y = scale_without_loss(block.Y, self.y)
+        weights = None if block.weights is None else scale_without_loss(block.weights, self.weight)
         if weights is not None and weights.min() < SMALLEST_NORMAL:
             largest = max(abs(X).max(), np.abs(Y).max())
             if largest > 2.0**SAFE_EXPONENT:  # Then the bits that those weights have lost matter.
@@ -44,7 +46,7 @@ class Rescaling(NamedTuple):
         return Block(X, Y, weights, block.numbers)
 
 
-def _ldexp(values: Array, exponents: Array | int) -> Array:
+def scale_without_loss(values: Array, exponents: Array | int) -> Array:
     """Exact, except that what would vanish becomes the smallest float, so that zeros are true."""
     scaled = np.ldexp(values, exponents)
     if np.count_nonzero(scaled) < np.count_nonzero(values):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ FUSED_COLUMNS = 320  # Up to here our kernel, which shifts as it multiplies, bea
 RUN_ROWS_PER_COLUMN = 16  # Merging two summaries then costs little beside making them.
 FUSED_RUN_CELLS = 1 << 21  # Runs this long make handing the GIL between threads rare.
 QR_PANEL_CELLS = 1 << 16  # Rows reflected at once: they stay in the second-level cache.
+CAREFUL_ROWS = 32  # Sums this short stay accurate even when equal rows follow a dominant one.
 QR_ROUNDING = (
     32 * UNIT_ROUNDOFF
 )  # Householder's error in a column; trials stay under a third of it.
@@ -154,7 +155,8 @@ def gram_of(rows: Rows, shift: Shift, single: bool = False) -> Gram:
     return gram
 
 
-def triangle_of(rows: Rows, shift: Shift) -> Triangle:
+def triangle_of(rows: Rows, shift: Shift, careful: bool = False) -> Triangle:
+    """With `careful`, several times slower, but within a few roundings on any data."""
     (n, p), width = rows.shape, len(shift.values)
     q = p + shift.ones
     require_room(min(n, q) if rows.holdable else q, width)
@@ -162,7 +164,11 @@ def triangle_of(rows: Rows, shift: Shift) -> Triangle:
         loaded = shift.load(rows.dense(), order="F")
         (top,) = linalg.qr(loaded, overwrite_a=True, mode="r", check_finite=False)
         return Triangle(top, np.zeros(rows.targets))
-    return rows.fold(partial(_triangle, shift, q), Triangle.merge, RUN_ROWS_PER_COLUMN * q)
+    return rows.fold(
+        partial(_careful_triangle if careful else _triangle, shift, q),
+        Triangle.merge,
+        RUN_ROWS_PER_COLUMN * q,
+    )
 
 
 def blas_rounding(rows: int, single: bool = False) -> float:
@@ -257,3 +263,18 @@ def _triangle(shift: Shift, q: int, blocks: Iterator[Block]) -> Triangle:
         for start in range(0, len(block.Y), height):
             triangle.absorb(shift.load(block.part(slice(start, start + height)), order="F"))
     return triangle
+
+
+def _careful_triangle(shift: Shift, q: int, blocks: Iterator[Block]) -> Triangle:
+    """Short panels, merged in a binary tree so that no entry is rounded more than log n times."""
+    stack: list[tuple[int, Triangle]] = []
+    height = max(CAREFUL_ROWS, q)
+    for block in _dense(blocks):
+        loaded = shift.load(block)
+        for start in range(0, len(loaded), height):
+            panel = np.array(loaded[start : start + height], order="F")
+            level, triangle = 0, Triangle.empty(q, len(shift.values) - q).absorb(panel)
+            while stack and stack[-1][0] == level:
+                level, triangle = level + 1, stack.pop()[1].merge(triangle)
+            stack.append((level, triangle))
+    return reduce(Triangle.merge, [triangle for _, triangle in reversed(stack)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import linalg
@@ -15,13 +15,15 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.solver import strategy
 from ridgesolve.solver.strategy import Group
 
+T = TypeVar("T")
+
 EVERY_DIGIT = 1e-15
 
 
 class Inference(NamedTuple):
     """For the targets that share one lam."""
 
-    response: Array  # S, such that unit noise gives [intercept, coef] the covariance S'S.
+    response: Array | None  # S, such that unit noise gives [intercept, coef] the covariance S'S.
     df: float
     residual_norm: Array
 
@@ -31,12 +33,16 @@ def infer_from_summary(group: Group) -> Inference:
     geometry = group.solution.geometry
     with np.errstate(all="ignore"):
         response, df = geometry.response(), geometry.df()
-    if response is None or df is None:
+    return Inference(response, known(df), group.solution.residual_norm)
+
+
+def known(statistic: T | None) -> T:
+    if statistic is None:
         raise ValueError(
             "this fit kept too little of X to work out its statistics; "
             "solve again with keep_data=True"
         )
-    return Inference(response, df, group.solution.residual_norm)
+    return statistic
 
 
 def infer_from_data(problem: Problem, group: Group) -> Inference:

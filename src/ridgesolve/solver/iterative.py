@@ -115,10 +115,11 @@ class IterativeFactor(Factor):
         with suppress(Breakdown):
             driver.finish([plain])
         low, high = plain.extreme_eigenvalues()
-        if not finished(plain):
-            low = self._smallest_eigenvalue(driver, low, squares)
+        resolved = high < PROBED_COND * low
+        if not (finished(plain) and resolved):
+            low = self._smallest_eigenvalue(driver, low if resolved else np.inf, squares)
         scaled = [run.extreme_eigenvalues() for run in self._scaled_runs if run.steps]
-        if not scaled:
+        if not scaled or min(scaled)[0] <= 0:
             return Spectrum(high / low)
         smallest, largest = min(scaled)[0], max(top for _, top in scaled)
         return Spectrum(high / low, largest / smallest, largest)

@@ -72,13 +72,13 @@ class Dependence(NamedTuple):
 
 
 def solve_minimum_norm(
-    problem: Problem, design: Design, dependence: Dependence, targets: slice | Array, tol: float
+    design: Design, dependence: Dependence, targets: slice | Array, tol: float
 ) -> Solution:
     p = design.rows.shape[1]
     failure = Breakdown("the columns are neither clearly dependent nor clearly independent")
     for rank in range(min(dependence.rank(), p - 1), dependence.rank(BLURRED) - 1, -1):
         try:
-            solution = _solve_at_rank(problem, design, dependence, rank, targets, tol)
+            solution = _solve_at_rank(design, dependence, rank, targets, tol)
         except Breakdown as breakdown:
             failure = breakdown
         else:
@@ -88,7 +88,6 @@ def solve_minimum_norm(
 
 
 def _solve_at_rank(
-    problem: Problem,
     design: Design,
     dependence: Dependence,
     rank: int,

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from ridgesolve.backends import BACKENDS
+from ridgesolve.backends.base import TRUSTED_CONTRACTION
 from ridgesolve.data.design import Design
 from ridgesolve.data.operator import OperatorDesign
 from ridgesolve.data.problem import Problem
 from ridgesolve.data.summaries import require_room
-from ridgesolve.errors import Breakdown
+from ridgesolve.errors import Breakdown, Inapplicable
 from ridgesolve.kernels.floats import Array
 from ridgesolve.solver.dual import Dual, WideData
 from ridgesolve.solver.geometry import (
@@ -22,7 +23,7 @@ from ridgesolve.solver.geometry import (
     summary_geometry,
 )
 from ridgesolve.solver.iterative import IterativeFactor
-from ridgesolve.solver.minimum_norm import Dependence, solve_minimum_norm
+from ridgesolve.solver.minimum_norm import BLURRED, Dependence, solve_minimum_norm
 from ridgesolve.solver.penalties import DiagonalPenalty
 from ridgesolve.solver.primal import Primal
 from ridgesolve.solver.reduction import Reduction
@@ -77,6 +78,9 @@ class Routes:
         suspect = backend.triangular and not lam and not factor.contraction <= SUSPECT_CONTRACTION
         if suspect and self.dependence.rank() < problem.rows.shape[1]:
             raise Breakdown("the columns are dependent")
+        near_the_limit = backend.triangular and not factor.contraction < TRUSTED_CONTRACTION
+        if near_the_limit and self._take_more_care():
+            return self.primal(lam, targets, method)
         factor = trusted(equations, factor, may_probe=backend.triangular)
         geometry = summary_geometry(design, summary, equations.penalty, problem.standardize)
         rhs = None if backend.triangular or single else form.rhs
@@ -124,7 +128,14 @@ class Routes:
 
     def shortest(self, lam: float, targets: slice | Array) -> Solution:
         """Find the rank, and the minimum-norm solution."""
-        solution = solve_minimum_norm(self.problem, self.design, self.dependence, targets, self.tol)
+        if self.dependence.rank(BLURRED) == self.problem.rows.shape[1]:
+            raise Inapplicable
+        try:
+            solution = solve_minimum_norm(self.design, self.dependence, targets, self.tol)
+        except Breakdown:
+            if not self._take_more_care():
+                raise
+            return self.shortest(lam, targets)
         solution.factored = "the independent columns of X, scaled"
         solution.factored_root = True
         return solution
@@ -159,3 +170,7 @@ class Routes:
         assert isinstance(equations.penalty, DiagonalPenalty)
         Z, Y = top[:, :size], top[:, size:][:, targets]
         return equations, Reduction(Z, Y, equations.penalty.diagonal)
+
+    def _take_more_care(self) -> bool:
+        self._dependence = None
+        return self.design.take_more_care()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ridgesolve.data.problem import Problem
-from ridgesolve.errors import Breakdown
+from ridgesolve.errors import Breakdown, Inapplicable
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.threads import THREADED_BLAS_SIZE, serial_blas
 from ridgesolve.solver.plans import plans
@@ -61,6 +61,8 @@ def _first_success(
         try:
             with serial_blas if small or (plan.method == "cg" and rows.sparse) else nullcontext():
                 solution = plan.route(routes, lam, targets)
+        except Inapplicable:
+            continue
         except Breakdown as failure:
             attempts.append(Attempt(plan.method + plan.variant, str(failure)))
             best = min(best, failure.error_bound)

@@ -118,6 +118,14 @@ def test_weighted_residuals_and_standard_errors(shape):
         assert best.to_frame()["stderr"][place] == pytest.approx(stderr[2])
 
 
+@pytest.mark.parametrize("exponent", [-660, 660])
+def test_standardised_refits_survive_extreme_scales(exponent):
+    X, y = problems.regression(15, 3)
+    X[:, 0], options = np.arange(15) == 2, {"fit_intercept": True, "standardize": True}
+    best = ridge_cv(np.ldexp(X, exponent), y, [1e-7], **options)
+    assert best.mse == pytest.approx(Exact(X, y, **options).loo(1e-7), rel=1e-9)
+
+
 @pytest.mark.parametrize("cv", [None, 5])
 @pytest.mark.parametrize("per_target", [False, True])
 def test_the_one_standard_error_rule(cv, per_target):

@@ -113,15 +113,15 @@ class Case:
         _, y, weight = rescaling or (0, 0, 0)
         return 1 / (np.ldexp(self.root_weight, weight // 2) * np.ldexp(y_sizes, y))
 
-    def subset(self, places: Array, counts: Array | None = None, **changes: Any) -> Case:
+    def subset(self, places: Array, counts: Array | None = None) -> Case:
         """The same problem on the rows at these sorted places among those of positive weight."""
         numbers, weights = self.numbers[places], self.weights
         rows = ChosenRows(self.problem.rows, numbers, counts)
         weights = None if weights is None else weights[places]
         if counts is not None:
             weights = counts * (1.0 if weights is None else weights)
-        part = Case(replace(self.problem, rows=rows, **changes), self.tol)
-        part.__dict__["_numbers_and_weights"] = numbers, weights
+        part = Case(replace(self.problem, rows=rows), self.tol)
+        part._numbers_and_weights = numbers, weights
         return part
 
     @cached_property

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ridgesolve.data.checks import require_memory
+from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling
 from ridgesolve.kernels.floats import Array
 from ridgesolve.progress import Meter, Progress
 from ridgesolve.selection.case import Case, score_errors
@@ -118,8 +120,8 @@ class LeaveOneOut:
         """Refit without this row at these lams. Returns the number of factorisations."""
         case, values = self._case, self._best.values
         everyone = np.arange(case.problem.rows.shape[0])
-        train = case.subset(np.delete(everyone, row), **self._fixed_penalty())
-        test = case.subset(everyone[row : row + 1])
+        train = self._with_fixed_scales.subset(np.delete(everyone, row))
+        test = self._with_fixed_scales.subset(everyone[row : row + 1])
         best = held_out(train, test, self._lams[places], case.y_sizes)
         residuals, root = best.values["totals"], np.array([test.root_weight / case.root_weight])
         if self._keep_rows:
@@ -129,14 +131,18 @@ class LeaveOneOut:
         values["doubts"][places] = np.hypot(values["doubts"][places], root * best.values["doubts"])
         return best.offers
 
-    def _fixed_penalty(self) -> dict[str, Any]:
+    @cached_property
+    def _with_fixed_scales(self) -> Case:
         """Leave-one-out keeps the scales of all the rows, so refits must not standardise anew."""
-        penalty, deviations = self._case.problem.penalty, self._case.deviations
-        if not self._case.problem.standardize:
-            return {}
-        if penalty is not None and penalty.ndim == 2:
-            return {"standardize": False, "penalty": penalty * deviations}
-        return {
-            "standardize": False,
-            "penalty": deviations**2 * (1 if penalty is None else penalty),
-        }
+        case, problem, penalty = self._case, self._case.problem, self._case.problem.penalty
+        if not problem.standardize:
+            return case
+        rows, (scales, exponents) = problem.rows, np.frexp(case.deviations)
+        if np.abs(exponents).max() <= SAFE_EXPONENT:
+            scales = case.deviations
+        else:  # Standardised predictions do not depend on the units of X.
+            rows = Rescaling(-exponents, np.zeros(rows.targets, np.intc), 0).apply(rows)
+        if penalty is None or penalty.ndim == 1:
+            scales = scales**2
+        fixed = scales if penalty is None else penalty * scales
+        return Case(replace(problem, rows=rows, standardize=False, penalty=fixed), case.tol)

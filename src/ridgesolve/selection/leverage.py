@@ -117,7 +117,7 @@ def _from_primal(case: Case, pencil: Pencil, frame: Frame, scoring: Scoring) -> 
     slip = (np.minimum(highest * peak, total) + STEP_ROUNDING) / (1 - highest)
     doubts = np.sqrt(np.minimum(peak * leveraged, total * plain))[:, None] * drive + evaluation
     doubts += slip[:, None] * np.sqrt(tally.moments[:, 0, :-1])
-    roots, spare = np.sqrt(squares) * factor, np.maximum(n - df, 0.0)[:, None]
+    roots, spare = np.sqrt(squares), np.maximum(n - df, 0.0)[:, None]
     root_doubts, df_doubts = (
         np.sqrt(total)[:, None] * drive + evaluation,
         total + STEP_ROUNDING * df,
@@ -137,11 +137,12 @@ def _visit_block(
     pencil: Pencil, frame: Frame, limits: Array, scoring: Scoring, scratch: Scratch, block: Block
 ) -> _Pass:
     features, targets = frame.split(frame.load(block), scratch)
-    targets = np.ascontiguousarray(targets)
+    targets = np.multiply(targets, scoring.factor[:, None], order="C")
     squared = np.square(features, out=scratch.matrix("squared", *features.shape))
     leverages = scratch.product("leverages", pencil.gains, squared)
     tally, squares = Tally.empty(*pencil.drive.shape), np.empty(pencil.drive.shape)
-    df, highest = leverages.sum(axis=1), leverages.max(axis=1)
+    ones = np.ones(len(block.Y))  # Products with these are faster than sums.
+    df, highest = leverages @ ones, leverages.max(axis=1)
     inflation = np.subtract(1, leverages, out=scratch.matrix("squared", *leverages.shape))
     np.reciprocal(inflation, out=inflation)
     if (highest > limits).any():
@@ -149,22 +150,21 @@ def _visit_block(
         inflation[hard] = leverages[hard] = 0.0
         highest, some = leverages.max(axis=1), hard.any(axis=0)
         tally.hard.append((numbers_of(block)[some], hard[:, some]))
-    weights = np.ones(len(block.Y)) if block.weights is None else block.weights
+    weights = ones if block.weights is None else block.weights
     shares = np.ldexp(weights, frame.rescaling.weight if frame.rescaling else 0)
     shares /= scoring.total_weight
     kept = []
-    for chosen, fitted in pencil.combine(features, scratch):
+    for chosen, fitted in pencil.combine(features, scratch, scoring.factor):
         errors = np.subtract(targets, fitted, out=fitted)
         squares[chosen] = np.vecdot(errors, errors)
         errors *= inflation[chosen, None, :]
-        errors *= scoring.factor[:, None]
         if scoring.keep_rows:
             kept.append(errors / np.sqrt(shares))
         tally.add(chosen, errors, shares, scoring.pooling)
     if kept:
         tally.rows.append((numbers_of(block), np.concatenate(kept)))
     inflation *= inflation
-    sums = np.array([df, inflation.sum(axis=1), np.vecdot(leverages, inflation)])
+    sums = np.array([df, inflation @ ones, np.vecdot(leverages, inflation)])
     return _Pass(tally, squares, sums, highest)
 
 
@@ -180,8 +180,7 @@ def _from_dual(case: Case, pencil: Pencil, dual: Dual, scoring: Scoring) -> Left
     shares *= shares
     tally, (sizes, slipped) = Tally.empty(*pencil.drive.shape), np.empty((2, *pencil.drive.shape))
     kept = []
-    for chosen, errors in pencil.combine(dual.rows.T):
-        errors *= factor[:, None]
+    for chosen, errors in pencil.combine(dual.rows.T, factors=factor):
         sizes[chosen] = np.sqrt(np.vecdot(errors, errors))
         errors *= inflation[chosen, None, :]
         slipped[chosen] = np.linalg.norm(errors * slips[chosen, None, :], axis=2)

@@ -103,14 +103,20 @@ class Pencil:
         return self.gains[chosen, None, :] * projections
 
     def combine(
-        self, vectors: Array, scratch: Scratch | None = None
+        self, vectors: Array, scratch: Scratch | None = None, factors: Array | None = None
     ) -> Iterator[tuple[slice, Array]]:
-        """The solutions times `vectors` (a row for each basis vector), for some t at a time."""
+        """The solutions times `vectors` (a row for each basis vector), for some t at a time.
+
+        `factors` scale the targets.
+        """
         targets, (size, length) = len(self.projections), vectors.shape
         step, scratch = max(CHUNK_CELLS // (targets * max(size, length)), 1), scratch or Scratch()
         for start in range(0, len(self.ratios), step):
             chosen = slice(start, start + step)
-            product = scratch.product("fitted", self.coordinates(chosen).reshape(-1, size), vectors)
+            coordinates = self.coordinates(chosen)
+            if factors is not None:
+                coordinates *= factors[:, None]
+            product = scratch.product("fitted", coordinates.reshape(-1, size), vectors)
             yield chosen, product.reshape(-1, targets, length)
 
     def size(self, squares: Array) -> Array:

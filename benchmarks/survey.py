@@ -70,7 +70,7 @@ def main(count):
     headings = [
         "method",
         "checked",
-        "refused",
+        "unchecked",
         "violations",
         "median bound / error",
         "99th percentile",

@@ -117,8 +117,8 @@ def test_many_targets(benchmark, peer):
     (X, Y), lams = data(3000, 300, 1000), grid(20)
     options = {"cv": FOLDS, "fit_intercept": True}
     contender = "ridge_cv", lambda: ridge_cv(X, Y, lams, per_target=True, **options), ours
-    if peer:  # Its scores are sums of squares over a fold, and it centres only once.
+    if peer:
         model = HimalayaCV(lams, **options)
-        contender = "himalaya", lambda: model.fit(X, Y), lambda m: -m.cv_scores_ * FOLDS / len(Y)
+        contender = "himalaya", lambda: model.fit(X, Y), lambda m: -m.cv_scores_
     case = "5-fold, 3,000 x 300, 1,000 targets, 20 lams"
     run(benchmark, case, *contender, best_folds(3000, 300, 20, 1000), 10)

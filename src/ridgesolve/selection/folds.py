@@ -19,10 +19,11 @@ from ridgesolve.progress import Meter, Progress
 from ridgesolve.selection.case import Case
 from ridgesolve.selection.held_out import held_out
 from ridgesolve.selection.splits import Side, Split
-from ridgesolve.selection.subsets import ChosenRows, HeldRows, numbers_of, run_rows, take
+from ridgesolve.selection.subsets import ChosenRows, HeldRows, numbers_of, take
 
 MOST_PARTS = 64  # Random splits cut the rows into more, and are then summarised one by one.
 MOST_PART_CELLS = 1 << 26  # 512 MB for the summaries of all the parts.
+HELD_CELLS = 1 << 20  # Of the rows that are held at once, while they are sorted into parts.
 # A training set may use the shift of all the rows if this share of each shifted column's squared
 # norm is still variance. Otherwise it is summarised anew, about its own means.
 VARIANCE_SHARE = 1 / 8
@@ -71,7 +72,7 @@ class PartedDesign(Design):
         return part if centred.all() else None
 
     def _gram_by_parts(self, rows: Rows, shift: Shift) -> Gram:
-        run = max(RUN_ROWS_PER_COLUMN * self.size // 2, run_rows(rows))
+        run = max(RUN_ROWS_PER_COLUMN * self.size // 2, HELD_CELLS // len(shift.values))
         self._parts = rows.fold(partial(_grams, self._labels, shift, run), _merge_grams, run)
         return self.gram_of_parts(np.array(sorted(self._parts)))
 

@@ -14,7 +14,7 @@ from ridgesolve.kernels.floats import Array
 
 T = TypeVar("T")
 
-RUN_CELLS = 1 << 20  # Enough blocks to repay what a run sets up, and few enough to hold at once.
+RUN_CELLS = 1 << 22  # Enough blocks to repay the scratch memory that each run sets up.
 
 
 class ChosenRows(Rows):

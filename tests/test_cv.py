@@ -75,6 +75,13 @@ def test_a_column_that_is_constant_in_one_training_set(standardize):
     assert_exact_folds(X, y, [0, 1e-12, 1], fit_intercept=True, standardize=standardize)
 
 
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("shape", [(14, 9), (9, 7)])
+def test_tall_data_whose_training_sets_are_wide(shape, fit_intercept):
+    X, y = problems.regression(*shape)
+    assert_exact_folds(X + 1e7, y, [1e-9, 3, 1e4], fit_intercept=fit_intercept)
+
+
 def test_folds_with_stiff_weights_and_a_matrix_penalty():
     X, y = problems.regression(24, 5, targets=2)
     weights = np.r_[1e16, np.ones(22), 1e16]

@@ -55,7 +55,8 @@ def held_out(
         if not family.unique:
             continue
         factor, frame = test.to_score(family.rescaling, y_sizes), family.frame
-        if test_gram is not None and frame.blur is None and frame.whitening is None:
+        in_own_columns = frame.basis is family.pencil.basis and frame.whitening is None
+        if test_gram is not None and in_own_columns:
             sums, doubts = _from_gram(family.pencil, test_gram)
             offer(index, factor, sums.squares, doubts + _doubts(family, sums), sums.totals)
             if (best.errors[index] <= train.tol).all():

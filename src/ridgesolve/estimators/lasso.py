@@ -131,5 +131,8 @@ class LassoCV(_SparseAdapter, linear_model.LassoCV):
             progress=False,
             **self._options(),
         )
-        residuals = X[test] @ path.coefs.T + path.intercepts - y[test, None]
-        return np.average(residuals**2, 0, None if weights is None else weights[test])
+        residuals = X[test] @ path.coefs.T
+        residuals += path.intercepts
+        residuals -= y[test, None]
+        shares = np.ones(len(residuals)) if weights is None else weights[test]
+        return np.einsum("i,ij->j", shares / shares.sum(), np.square(residuals, out=residuals))

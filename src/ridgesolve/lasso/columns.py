@@ -43,10 +43,6 @@ class Columns:
             self.height,
         )
 
-    def pull(self, residual: Array) -> Array:
-        """A' residual."""
-        return self.matrix.dot(residual)
-
     def dense(self, chosen: Array) -> Array:
         """The chosen columns, as rows."""
         return self.matrix.take(chosen, axis=0)
@@ -81,9 +77,6 @@ class SparseColumns(Columns):
         self.height, self.resolution = matrix.shape[1], RESOLUTION
         rows, starts = matrix.indices.astype(np.uintp), matrix.indptr.astype(np.intp)
         self.packed = (matrix.data, rows, starts, offsets, unit, self.height)
-
-    def pull(self, residual: Array) -> Array:
-        return self.matrix @ residual  # A residual is already orthogonal to `unit`.
 
     def dense(self, chosen: Array) -> Array:
         require_memory(24 * len(chosen) * self.height, "factoring the active columns")

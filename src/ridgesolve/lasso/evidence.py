@@ -5,19 +5,22 @@ Each row of x is a candidate: [shifted intercept, coef], as the design takes it.
 
 from __future__ import annotations
 
-import operator
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ridgesolve.data.rows import Block
-from ridgesolve.data.summaries import Shift, blas_rounding
+from ridgesolve.data.summaries import Shift
 from ridgesolve.kernels.ball import Ball
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, sum_rounding
 from ridgesolve.lasso.objective import Objective
 
 MEAN_ROUNDING = 2**20 * UNIT_ROUNDOFF  # Relative to a column's spread; allows for very long sums.
+# A panel of rows and its residuals stay in the second-level cache, and its sums stay short.
+PANEL_CELLS, FEWEST_PANEL_ROWS, MOST_PANEL_ROWS = 1 << 16, 192, 2048
+
+Sums = tuple[Array, int]  # With the most additions that any term has been through.
 
 
 class Evidence(NamedTuple):
@@ -47,12 +50,13 @@ def quick_evidence(objective: Objective, x: Array, targets: Array) -> Evidence:
     mixture = np.zeros((len(x), len(design.squares)))  # Of the columns of [Z, Y] that gives r.
     mixture[:, :size] = -x
     mixture[np.arange(len(x)), size + targets] = 1.0
-    used = np.flatnonzero(mixture.any(axis=0))
-    visit = partial(_products, design.shift, used, mixture[:, used])
-    products: Array = design.rows.reduce(visit, operator.add)
+    used = mixture.any(axis=0).nonzero()[0]
+    few = 2 * len(used) < mixture.shape[1]  # Then it pays to copy those columns out.
+    visit = partial(_products, design.shift, used if few else slice(None), mixture)
+    products, additions = design.rows.reduce(visit, _merge)
     norms, residual_norms = np.sqrt(design.squares), np.sqrt(products[:, -1])
-    errors = blas_rounding(len(used)) * np.abs(mixture).dot(norms)
-    doubts = residual_norms[:, None] * (blas_rounding(design.rows.shape[0]) * norms[:size])
+    errors = sum_rounding(len(used)) * UNIT_ROUNDOFF * np.abs(mixture).dot(norms)
+    doubts = residual_norms[:, None] * (sum_rounding(additions) * UNIT_ROUNDOFF * norms[:size])
     intercepts = np.zeros(len(x))
     if design.ones:
         intercepts = mixture.dot(design.shift.values) + x[:, 0]
@@ -60,18 +64,26 @@ def quick_evidence(objective: Objective, x: Array, targets: Array) -> Evidence:
     return _centred(objective, words, residual_norms, errors, intercepts)
 
 
-def _products(shift: Shift, used: Array, mixture: Array, block: Block) -> Array:
+def _products(shift: Shift, used: Array | slice, mixture: Array, block: Block) -> Sums:
     """r'[Z, Y] for each candidate, with r'r in place of the last entry."""
-    loaded = shift.load(block)
-    if 2 * len(used) > loaded.shape[1]:
-        spread = np.zeros((len(mixture), loaded.shape[1]))
-        spread[:, used] = mixture
-        residuals = spread.dot(loaded.T)
-    else:
-        residuals = mixture.dot(loaded[:, used].T)
-    products = residuals.dot(loaded)
-    products[:, -1] = np.vecdot(residuals, residuals)
-    return products
+
+    def of_panel(panel: Block) -> Sums:
+        loaded = shift.load(panel)
+        residuals = chosen.dot(loaded[:, used].T)
+        products = residuals.dot(loaded)
+        products[:, -1] = np.vecdot(residuals, residuals)
+        return products, len(loaded)
+
+    chosen, n = mixture[:, used], len(block.Y)
+    height = min(max(PANEL_CELLS // sum(mixture.shape), FEWEST_PANEL_ROWS), MOST_PANEL_ROWS)
+    if n <= height:
+        return of_panel(block)
+    panels = (block.part(slice(start, start + height)) for start in range(0, n, height))
+    return reduce(_merge, map(of_panel, panels))
+
+
+def _merge(first: Sums, second: Sums) -> Sums:
+    return first[0] + second[0], max(first[1], second[1]) + 1
 
 
 def _centred(

@@ -12,18 +12,19 @@ import numpy as np
 
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.jit import compiled
+from ridgesolve.lasso.objective import Terms
 from ridgesolve.lasso.products import (
     Packed,
     column_dot,
     inner,
     pull_on,
+    pull_on_all,
     residual_of,
     subtract,
     subtract_column,
 )
 
 Point = tuple[Array, Array]
-Terms = tuple[Array, Array, bool]  # l1, l2, positive
 
 PULL_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a product with the residual, relative to its terms' sizes.
 STEADY_EPOCHS = 8  # Signs that last this long are probably the right ones.
@@ -43,17 +44,16 @@ def residual_since(columns: Packed, moved: Array, norms: Array) -> tuple[Array, 
 @compiled
 def sweep(
     columns: Packed,
-    chosen: Array,
     point: Point,
-    residual: Array,
     anchor: Array,
     norms: Array,
     terms: Terms,
+    chosen: Array,
     epochs: int,
 ) -> None:
     """Coordinate descent on the chosen columns, until the signs are steady."""
-    (coef, moved), (l1, l2, positive), (offsets, unit) = point, terms, columns[3:5]
-    along_unit, steady = 0.0, 0
+    (coef, moved), (l1, l2, positive), offsets = point, terms, columns[3]
+    residual, along_unit, steady = residual_since(columns, moved, norms)[0], 0.0, 0
     for _ in range(epochs):
         steady += 1
         for j in chosen:
@@ -71,7 +71,6 @@ def sweep(
                 along_unit -= step * offsets[j]
         if steady == STEADY_EPOCHS:
             break
-    subtract(residual, along_unit, unit)
 
 
 @compiled
@@ -95,21 +94,19 @@ def slope_since(
 
 @compiled
 def violators(
-    coef: Array,
-    pulls: Array,
-    norms: Array,
-    terms: Terms,
-    tie: float,
-    doubt: float,
+    columns: Packed, point: Point, anchor: Array, norms: Array, terms: Terms, tie: float
 ) -> tuple[Array, Array]:
     """The zero coefficients that should not be, and how much each could lower the objective.
 
-    An excess under `tie` of the threshold, plus `doubt` of the column's norm, is rounding.
+    An excess under `tie` of the threshold, plus the residual's rounding, does not count.
     """
-    l1, l2, positive = terms
+    (coef, moved), (l1, l2, positive) = point, terms
+    residual, doubt = residual_since(columns, moved, norms)
+    pulls = pull_on_all(columns, residual)
     found, gains, count = np.empty(len(pulls), np.intp), np.empty(len(pulls)), 0
     for j in range(len(pulls)):
-        excess = (pulls[j] if positive else abs(pulls[j])) - l1[j]
+        pull = anchor[0, j] + pulls[j]
+        excess = (pull if positive else abs(pull)) - l1[j]
         if excess > tie * l1[j] + doubt * norms[j] and coef[j] == 0 and norms[j] > 0:
             found[count], gains[count] = j, excess / math.sqrt(norms[j] ** 2 + l2[j])
             count += 1
@@ -187,7 +184,7 @@ def extend(
 
 @compiled
 def drop_zeros(upper: Array, support: Array, coef: Array) -> Array:
-    """Take the columns whose coefficients are zero out of the factor, by Givens rotations."""
+    """Rotate the columns whose coefficients are zero out of the factor. Give the others' places."""
     size = len(support)
     kept = np.array([i for i in range(size) if coef[support[i]] != 0], np.intp)
     if len(kept) == size:
@@ -214,11 +211,14 @@ def drop_zeros(upper: Array, support: Array, coef: Array) -> Array:
 
 
 @compiled
-def newton(upper: Array, support: Array, point: Point, slope: Array) -> Array:
+def newton(
+    upper: Array, support: Array, columns: Packed, point: Point, anchor: Array, norms: Array, terms: Terms
+) -> Array:
     """Go to the minimum on the signed support, dropping each column that reaches zero on the way.
 
     The factor is updated in place, and the support that is left is returned.
     """
+    slope, _ = slope_since(columns, support, point, anchor, norms, terms)
     while True:
         length = advance(point, support, solve(upper, slope), 1.0)
         kept = drop_zeros(upper, support, point[0])

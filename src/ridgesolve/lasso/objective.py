@@ -8,7 +8,6 @@ Here Z and y are weighted, and centred where there is an intercept.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +22,7 @@ from ridgesolve.kernels.floats import Array
 LARGEST_EXPONENT = 400
 ORDINARY_LAM = 2.0**100  # Up to here, no cap is reached on data that needed no rescaling.
 
-
-class Terms(NamedTuple):
-    """The penalty on each column, at one lam and for one target."""
-
-    l1: Array
-    l2: Array
-    positive: bool
+Terms = tuple[Array, Array, bool]  # l1 and l2 for each column, and whether coef >= 0 is required.
 
 
 class Objective:
@@ -67,9 +60,9 @@ class Objective:
     def terms(self, lam: float, target: int) -> Terms:
         if self._is_ordinary(lam):
             l2 = lam * self._l2 if self.l1_ratio < 1 else self._zeros
-            return Terms(lam * self._l1, l2, self.positive)
+            return lam * self._l1, l2, self.positive
         l1, _ = _capped(lam, self._l1, self.exponents + self._y_exponents[target])
-        return Terms(l1, _capped(lam, self._l2, 2 * self.exponents)[0], self.positive)
+        return l1, _capped(lam, self._l2, 2 * self.exponents)[0], self.positive
 
     def lam_max(self, pulls: Array) -> float:
         """The least lam at which every penalised coefficient is zero, from each target's Z'y."""

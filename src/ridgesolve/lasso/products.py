@@ -65,8 +65,17 @@ def residual_of(columns: Packed, chosen: Array, amounts: Array) -> Array:
 
 @compiled
 def pull_on(columns: Packed, chosen: Array, residual: Array) -> Array:
-    """A[:, chosen]' residual."""
+    """A[:, chosen]' residual, for a residual that is orthogonal to `unit`."""
     pulls = np.empty(len(chosen))
     for i, j in enumerate(chosen):
         pulls[i] = column_dot(columns, j, residual)
     return pulls
+
+
+@compiled
+def pull_on_all(columns: Packed, residual: Array) -> Array:
+    """A' residual."""
+    values, rows, starts = columns[:3]
+    if len(rows) or not len(values):
+        return pull_on(columns, np.arange(len(starts) - 1), residual)
+    return np.dot(values.reshape(len(starts) - 1, len(residual)), residual)

@@ -39,26 +39,23 @@ class Search:
     def __init__(self, columns: Columns, norms: Array, tie: float, coef: Array, anchor: Array):
         self.columns, self.norms, self.tie, self.anchor = columns, norms, tie, anchor
         self.coef, self.moved = self.point = coef.copy(), np.zeros(len(coef))
-        self.support: Support | None = None
+        self.support: Support | None = None  # Between runs, that of the nonzero coefficients.
         self.rounds = 0
         self._cg_work = 0.0
 
     def run(self, terms: Terms, most_rounds: int | None) -> None:
         """Go from the present point to the minimum under these terms."""
-        if self.support and self.support.l2 is not terms.l2 and terms.l2.any():
+        if self.support and self.support.l2 is not terms[1] and terms[1].any():
             self.support = None
+        p = len(self.coef)
         if most_rounds is None:
-            most_rounds = SPARE_ROUNDS + ROUNDS_PER_COLUMN * min(
-                len(self.coef), self.columns.height
-            )
-        packed, point, norms, plain = self.columns.packed, self.point, self.norms, tuple(terms)
+            most_rounds = SPARE_ROUNDS + ROUNDS_PER_COLUMN * min(p, self.columns.height)
+        state = (self.columns.packed, self.point, self.anchor, self.norms, terms)
         visited: set[int] = set()
         self._cg_work = 0.0
-        settled = self._settle(terms)
+        settled = self._newton(self.support, terms) if self.support else self._settle(terms)
         for self.rounds in range(1, most_rounds + 1):
-            residual, doubt = kernels.residual_since(packed, self.moved, norms)
-            pulls = self.anchor[0] + self.columns.pull(residual)
-            new, gains = kernels.violators(self.coef, pulls, norms, plain, self.tie, doubt)
+            new, gains = kernels.violators(*state, self.tie)
             if settled and not len(new):
                 return
             active = self._active()
@@ -71,12 +68,12 @@ class Search:
             crowd = len(new) > GROWING_SHARE * room and len(new) > FEWEST_ENTRANTS
             growing = crowd and self.rounds <= GROWING_ROUNDS
             chosen, epochs = _best(new, gains, room), 1
-            if len(pulls) <= FEWEST_ENTRANTS and not len(active):
-                chosen, epochs = norms.nonzero()[0], SETTLING_EPOCHS
+            if p <= FEWEST_ENTRANTS and not len(active):
+                chosen, epochs = self.norms.nonzero()[0], SETTLING_EPOCHS
             elif self.support is None or len(new) > FEWEST_ENTRANTS or not settled:
                 chosen = np.concatenate([chosen, active])
                 epochs = GROWING_EPOCHS if growing else SETTLING_EPOCHS
-            kernels.sweep(packed, chosen, point, residual, self.anchor, norms, plain, epochs)
+            kernels.sweep(*state, chosen, epochs)
             settled = not growing and self._settle(terms)
         raise Breakdown("the search ran out of iterations")
 
@@ -85,7 +82,7 @@ class Search:
 
     def _slope(self, support: Array, terms: Terms) -> tuple[Array, float]:
         return kernels.slope_since(
-            self.columns.packed, support, self.point, self.anchor, self.norms, tuple(terms)
+            self.columns.packed, support, self.point, self.anchor, self.norms, terms
         )
 
     def _settle(self, terms: Terms) -> bool:
@@ -100,17 +97,19 @@ class Search:
             if self._cg_work + work < factoring:
                 self._cg_work += work
                 slope, doubt = self._slope(active, terms)
-                problem = (self.columns.packed, active, self.point, slope, self.norms, terms.l2)
+                problem = (self.columns.packed, active, self.point, slope, self.norms, terms[1])
                 return kernels.conjugate_gradients(*problem, doubt, CG_STEPS)
-        support = self._factor(active, terms)
-        slope, _ = self._slope(support.indices, terms)
-        support.indices = kernels.newton(support.upper, support.indices, self.point, slope)
+        return self._newton(self._factor(active, terms), terms)
+
+    def _newton(self, support: Support, terms: Terms) -> bool:
+        state = (self.columns.packed, self.point, self.anchor, self.norms, terms)
+        support.indices = kernels.newton(support.upper, support.indices, *state)
         return True
 
     def _factor(self, active: Array, terms: Terms) -> Support:
         """Bring the factor into line with the nonzero coefficients."""
         if self.support is None:
-            self.support = Support(self.columns, self.norms, terms.l2)
+            self.support = Support(self.columns, self.norms, terms[1])
         else:
             self.support.drop_zeros(self.coef)
         support = self.support
@@ -135,7 +134,7 @@ class Search:
         """
         null *= np.sign(self.coef[chosen[-1]])
         slope, doubt = self._slope(chosen, terms)
-        level = np.abs(null).dot(self.tie * terms.l1[chosen] + doubt * self.norms[chosen])
+        level = np.abs(null).dot(self.tie * terms[0][chosen] + doubt * self.norms[chosen])
         uphill = slope.dot(null) < -level
         if not uphill or kernels.advance(self.point, chosen, -null, np.inf) == np.inf:
             kernels.advance(self.point, chosen, null, np.inf)

@@ -33,6 +33,8 @@ MOST_PASSES = 100  # Near cond 1e14 a pass may settle only one column.
 BATCH_FLOATS = 1 << 23  # Candidates wait for their pass until they hold this much memory.
 FLOATS_PER_COLUMN, FLOATS_PER_SPARSE_ROW = 16, 6  # What a candidate needs during its pass.
 
+_NO_FACTOR = np.empty((0, 0))
+
 
 class Answers(NamedTuple):
     """In the design's units, with a row for each lam and a column for each target."""
@@ -59,6 +61,7 @@ class Solver:
     ):
         self.objective, self.columns, self.lams = objective, columns, lams
         self.tol, self.max_iter, self.tie = tol, max_iter, min(TIE, tol / 4)
+        self._last_factor: Support | None = None
         shape = (len(lams), objective.design.rows.targets)
         coef = np.zeros((*shape, len(objective.norms)))
         self.answers = Answers(coef, np.zeros(shape), np.zeros(shape), np.zeros(shape, int))
@@ -94,7 +97,10 @@ class Solver:
         except Breakdown as failure:
             advice = "a larger lam" if self.max_iter is None else "a larger max_iter, or None"
             raise self._refusal(place, f"{failure}; try {advice}") from None
-        support = search.support and search.support.copy()
+        support, last = search.support, self._last_factor
+        if support:  # Neighbours on a path often share their support, and then one copy of it.
+            shared = last and last.indices is support.indices
+            support = self._last_factor = last if shared else support.copy()
         return Candidate(place, terms, search.coef.copy(), support, used + search.rounds)
 
     def _certify(self, batch: list[Candidate]) -> None:
@@ -141,7 +147,7 @@ class Solver:
     def _resumed(self, old: Candidate, anchor: Array) -> tuple[Candidate, Array]:
         search = Search(self.columns, self.objective.norms, self.tie, old.coef, anchor)
         if old.support and old.support.columns is self.columns:
-            search.support = old.support
+            search.support = old.support.copy()
         # The round that only finds nothing left to do is counted once.
         return self._searched(search, old.place, old.terms, old.iterations - 1), search.moved
 
@@ -149,40 +155,45 @@ class Solver:
         self, batch: list[Candidate], evidence: Evidence, limit: float, allow_ties: bool = False
     ) -> list[int]:
         """Record the candidates that pass, after their last correction. Return the others' rows."""
-        objective, answers, short = self.objective, self.answers, []
-        for row, (candidate, anchor, doubts, norm, error, _, intercept) in enumerate(
-            zip(batch, *evidence, strict=True)
-        ):
-            place, coef = candidate.place, candidate.coef
-            support, _, step = correction = self._correction(candidate, anchor)
-            sizes = (objective.norms, objective.units, objective.y_norms[place[1]])
-            findings = (anchor[0], doubts, norm, error)
+        objective, answers, passed, short = self.objective, self.answers, [], []
+        steps, y_norms = np.zeros(evidence.doubts.shape), objective.y_norms.tolist()
+        all_bounds = zip(
+            evidence.doubts,
+            evidence.residual_norms.tolist(),
+            evidence.residual_errors.tolist(),
+            strict=True,
+        )
+        for row, (candidate, bounds) in enumerate(zip(batch, all_bounds, strict=True)):
+            place, factor, anchor = candidate.place, candidate.support, evidence.pulls[row]
+            if factor:
+                correction = factor.indices, factor.upper, steps[row]
+            else:
+                correction = self._step_by_cg(candidate, anchor, steps[row]), _NO_FACTOR, steps[row]
+            sizes = (objective.norms, objective.units, y_norms[place[1]])
             candidate.gap, change, right, clear = judge(
-                coef, correction, findings, tuple(candidate.terms), sizes, self.tie
+                candidate.coef, correction, anchor, bounds, candidate.terms, sizes, self.tie
             )
             if candidate.gap <= self.tol and change <= limit and right and (clear or allow_ties):
-                answers.coef[place][support] = coef[support] + step
-                answers.intercept[place] = intercept - step.dot(objective.full_means[support])
+                answers.coef[place] = candidate.coef + steps[row]
                 answers.gap[place], answers.iterations[place] = candidate.gap, candidate.iterations
+                passed.append((row, place))
             else:
                 short.append(row)
+        intercepts = evidence.intercepts - steps.dot(objective.full_means)
+        for row, place in passed:
+            answers.intercept[place] = intercepts[row]
         return short
 
-    def _correction(self, candidate: Candidate, anchor: Array) -> tuple[Array, Array, Array]:
-        """The support, the slope on it, and Newton's step."""
-        coef, factor, norms = candidate.coef, candidate.support, self.objective.norms
-        support = factor.indices if factor else coef.nonzero()[0]
-        slope = kernels.slope_on(
-            support, coef, anchor, np.zeros(len(support)), tuple(candidate.terms)
-        )
-        if factor:
-            return support, slope, kernels.solve(factor.upper, slope)
-        point = (coef.copy(), np.zeros(len(coef)))
+    def _step_by_cg(self, candidate: Candidate, anchor: Array, step: Array) -> Array:
+        """Add Newton's step to `step`, without a factor, and return the support."""
+        coef, terms, norms = candidate.coef, candidate.terms, self.objective.norms
+        support = coef.nonzero()[0]
         if len(support):
+            slope = kernels.slope_on(support, coef, anchor, np.zeros(len(support)), terms)
             aim = CG_SHRINK * float(np.linalg.norm(slope / norms[support]))
-            problem = (self.columns.packed, support, point, slope.copy(), norms, candidate.terms.l2)
+            problem = (self.columns.packed, support, (coef.copy(), step), slope, norms, terms[1])
             kernels.conjugate_gradients(*problem, aim, CG_STEPS)
-        return support, slope, point[1][support]
+        return support
 
     def _refusal(self, place: tuple[int, int], reason: str) -> ConvergenceError:
         target = f" and target {place[1]}" if self.objective.design.rows.targets > 1 else ""

@@ -17,10 +17,7 @@ from ridgesolve.lasso.products import pull_on, residual_of
 CLEAR_DISTANCE = 3e-6
 DELICATE_DISTANCE = 1e-10  # Once the factor holds a column this near, only QR may extend it.
 MOST_PROJECTIONS = 16  # Each gains a digit or more, up to the condition numbers that we resolve.
-BLOCKED_COLUMNS, BLOCKED_WORK = (
-    16,
-    1 << 19,
-)  # From here LAPACK extends the factor faster than we do.
+BLOCKED_COLUMNS, BLOCKED_WORK = 16, 1 << 19  # From here LAPACK extends the factor faster.
 
 
 class Support:
@@ -28,12 +25,13 @@ class Support:
 
     def __init__(self, columns: Columns, column_norms: Array, l2: Array):
         self.columns, self.norms, self.l2 = columns, column_norms, l2
-        self.indices = np.empty(0, np.intp)
+        self.indices = np.empty(0, np.intp)  # Replaced, never changed, whenever R changes.
         self.upper = np.empty((0, 0))  # R is its leading corner.
         self._delicate = False
 
     def drop_zeros(self, coef: Array) -> None:
-        self.indices = self.indices[kernels.drop_zeros(self.upper, self.indices, coef)]
+        if np.count_nonzero(coef[self.indices]) < len(self.indices):
+            self.indices = self.indices[kernels.drop_zeros(self.upper, self.indices, coef)]
 
     def add_clear_ones(self, new: Array) -> Array:
         """Add those of the new columns that are clearly independent, and return the others."""
@@ -63,15 +61,23 @@ class Support:
             null[:-1] += kernels.solve(self.upper, pulls)
             left, terms = residual_of(packed, both, null), np.abs(null) * sizes
             before, distance = distance, np.hypot(norms(left), norms(roots * null)) / terms.sum()
-            if distance <= self.columns.resolution:
-                return np.where(terms > self.columns.resolution * sizes[-1], -null, 0.0)[:-1]
-            if not distance < 0.9 * before:
+            if distance <= self.columns.resolution or not distance < 0.9 * before:
                 break
-        if not np.isfinite(distance):
-            raise Breakdown("the active columns are too nearly dependent to factor")
-        self.upper, self.indices = self.columns.householder(both, roots), both
-        self._delicate |= distance < DELICATE_DISTANCE
-        return None
+        if not distance <= self.columns.resolution:
+            # Either j is independent, or the factor is too rough to project with. QR can tell.
+            upper = self.columns.householder(both, roots)
+            if not upper.diagonal()[:-1].all():
+                raise Breakdown("the active columns are too nearly dependent to factor")
+            if len(self.indices):
+                null[:-1] = -_divide(upper[:-1, :-1], upper[:-1, -1])
+            self.upper, terms = upper, np.abs(null) * sizes
+            distance = abs(upper[-1, -1]) / terms.sum()
+            if distance > self.columns.resolution:
+                self.indices = both
+                self._delicate |= distance < DELICATE_DISTANCE
+                return None
+            self.indices = both[:-1]
+        return np.where(terms > self.columns.resolution * sizes[-1], -null, 0.0)[:-1]
 
     def copy(self) -> Support:
         twin = Support(self.columns, self.norms, self.l2)

@@ -6,7 +6,8 @@ import numpy as np
 
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.jit import compiled
-from ridgesolve.lasso.kernels import Terms
+from ridgesolve.lasso.kernels import slope_on, solve
+from ridgesolve.lasso.objective import Terms
 
 # A threshold under this share of ||column|| ||y|| is too small to scale a residual by, as at
 # lam = 0. The dual then takes the column to be either a combination of the others or at least
@@ -54,23 +55,29 @@ def duality_gap(
 def judge(
     coef: Array,
     correction: tuple[Array, Array, Array],
-    findings: Findings,
+    anchor: Array,
+    bounds: tuple[Array, float, float],
     terms: Terms,
     sizes: tuple[Array, Array, float],
     tie: float,
 ) -> tuple[float, float, bool, bool]:
-    """Judge `coef` plus a correction, given as the support, the slope there, and the step.
+    """Judge `coef` plus a correction, given as the support, its factor, and a step for each column.
 
-    `sizes` holds the columns' norms, the user's unit of each coefficient, and ||y||. The results
-    are the relative gap, the relative size of the step, whether the signs and zeros may be right,
-    and whether the zeros are clear.
+    Unless the factor is empty, Newton's step is worked out here. `anchor` is Z'r in two words, and
+    `bounds` the other `Findings`. `sizes` holds the columns' norms, the user's unit of each
+    coefficient, and ||y||. The results are the relative gap, the relative size of the step, whether
+    the signs and zeros may be right, and whether the zeros are clear.
     """
-    (support, slope, step), (norms, units, y_norm), (l1, l2, positive) = correction, sizes, terms
+    (support, upper, steps), (norms, units, y_norm), (l1, l2, positive) = correction, sizes, terms
+    findings = (anchor[0], bounds[0], bounds[1], bounds[2])
+    slope = slope_on(support, coef, anchor, np.zeros(len(support)), terms)
+    step = solve(upper, slope) if len(upper) else steps[support]
     gap, reach, energy, right = duality_gap(coef, findings, terms, norms, y_norm), 0.0, 0.0, True
     plain_step = plain_size = weighted_step = weighted_size = 0.0
     for i, j in enumerate(support):
         moved, size = abs(step[i]), abs(coef[j])
         right &= moved < size
+        steps[j] = step[i]
         plain_step, plain_size = plain_step + moved * units[j], plain_size + size * units[j]
         weighted_step += moved * norms[j]
         weighted_size += size * norms[j]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ridgesolve.data import checks
 from ridgesolve.data.problem import Problem, read_problem
 from ridgesolve.data.residuals import residuals
 from ridgesolve.data.rows import Block
-from ridgesolve.descent.losses import GramLoss, Loss, RowLoss
 from ridgesolve.descent.penalties import Penalty
 from ridgesolve.descent.run import DescentRun
 from ridgesolve.errors import DivergenceError
@@ -22,6 +21,9 @@ from ridgesolve.kernels.floats import LANCZOS_STEPS, UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.model import model_fields
 from ridgesolve.progress import Meter, Progress
+
+if TYPE_CHECKING:  # These load Numba, so they wait for the first call.
+    from ridgesolve.descent.losses import Loss
 
 JUDGING_TOL = 1e-8  # What `converged` means when no tol is given.
 GRADIENT_ROUNDING = 4 * UNIT_ROUNDOFF  # Relative to y with its mean: no step can get below this.
@@ -32,8 +34,6 @@ RESOLVED_COST = 1e-3
 ALWAYS_GRAM = 128  # With so few columns, a step by the Gram matrix costs less than a Python call.
 GRAM_SPEED = 20  # Multiplications that forming it does in the time that a step spends on one entry.
 TARGETS_PER_PASS = 6  # A step for this many more targets takes about twice as long.
-BURST_WORK = 1 << 26  # Compiled steps return after about this much work, for Ctrl-C and progress.
-LONGEST_BURST = 1 << 14
 
 
 def gradient_descent(
@@ -92,6 +92,8 @@ def gradient_descent(
         raise ValueError("learning_rate must be positive, not 0")
     aim = JUDGING_TOL if tol is None else checks.non_negative_number(tol, "tol")
     problem = read_problem(X, y, fit_intercept=fit_intercept, progress=progress)
+    from ridgesolve.descent.stepper import Stepper
+
     if tol is None:
         checks.require_memory(48 * iterations * problem.rows.targets, "the history of the costs")
     with np.errstate(all="ignore"), ExitStack() as stack:
@@ -102,15 +104,28 @@ def gradient_descent(
         l1, l2 = float(np.ldexp(penalty.l1, e)), float(np.ldexp(penalty.l2, 2 * e))
         diagonal = np.full(loss.size, l2)
         diagonal[:free] = 0.0
-        largest = loss.largest(diagonal)
-        rate, limit = _rates(loss, diagonal, largest, learning_rate, bool(proximal))
+        if learning_rate is None:
+            largest = loss.largest(diagonal)
+            rate = 1 / largest if largest > 0 else 1.0
+        else:
+            rate = float(np.ldexp(float(learning_rate), -2 * e))
         sizes = np.maximum(aim * loss.y_spreads, GRADIENT_ROUNDING * loss.y_sizes)
         rule, limits = (rate, l1, l2, free, bool(proximal)), sizes[:, None] * loss.column_sizes
-        with Meter(progress, "descent", iterations + 1) as meter:
-            weights, history, level = _descend(
-                loss, rule, limits, iterations, tol is not None, meter
+        meter = stack.enter_context(Meter(progress, "descent", iterations + 1))
+        stepper = Stepper(loss, rule, limits, iterations, tol is not None, meter)
+        if learning_rate is not None:  # The first steps need not wait for the estimate.
+            largest = loss.largest(diagonal, product=stepper.carry if loss.has_spare_seat else None)
+        limit = _stable_limit(loss, diagonal, largest, rate, bool(proximal))
+        stable = float(np.ldexp(limit, 2 * e))
+        if rate > limit:
+            raise DivergenceError(
+                f"learning_rate = {learning_rate:g} diverges on this data: the largest stable rate "
+                f"is {stable:.6g}. Take a smaller one, or None for a safe one, or scale the columns",
+                stable,
             )
-        costs, weights = _costs(problem, loss, weights, history), np.ldexp(weights, e)
+        history = stepper.finish()
+        costs = _costs(problem, loss, stepper.weights, history)
+        weights = np.ldexp(stepper.weights, e)
         if not (np.isfinite(costs).all() and np.isfinite(weights).all()):
             raise ValueError("the costs or the weights are too large for float64; rescale X or y")
         intercept = weights[:, 0] if fit_intercept else np.zeros(len(weights))
@@ -119,9 +134,9 @@ def gradient_descent(
             penalty=penalty,
             proximal=bool(proximal),
             learning_rate=float(np.ldexp(rate, 2 * e) if learning_rate is None else learning_rate),
-            largest_stable_rate=float(np.ldexp(limit, 2 * e)),
+            largest_stable_rate=stable,
             costs=costs[:, 0] if problem.one_target else costs,
-            converged=level,
+            converged=stepper.level,
             tol=aim,
             n_rows=problem.rows.shape[0],
             _curvature=loss.curvature(diagonal, largest),
@@ -131,6 +146,8 @@ def gradient_descent(
 
 def _loss(problem: Problem, penalty: Penalty, iterations: int) -> Loss:
     """The Gram matrix, unless forming and using it would take longer than passes."""
+    from ridgesolve.descent.losses import GramLoss, RowLoss
+
     rows = problem.rows
     m, p = rows.shape
     steps = iterations * (1 + (rows.targets - 1) / TARGETS_PER_PASS) + LANCZOS_STEPS / 2
@@ -143,54 +160,16 @@ def _loss(problem: Problem, penalty: Penalty, iterations: int) -> Loss:
     return (GramLoss if by_gram or p <= ALWAYS_GRAM else RowLoss)(problem.design(), penalty.l2)
 
 
-def _rates(
-    loss: Loss, diagonal: Array, largest: float, asked: float | None, proximal: bool
-) -> tuple[float, float]:
-    """The learning rate and its stable limit, in the loss's units."""
+def _stable_limit(
+    loss: Loss, diagonal: Array, largest: float, rate: float, proximal: bool
+) -> float:
+    """The largest stable rate, in the loss's units. It is precise if `rate` is near it."""
     if proximal and diagonal.any():  # An implicit step damps where an explicit one overshoots.
         diagonal = -diagonal
-        steepest = loss.largest(diagonal)
-    else:
-        steepest = largest
-    if asked is None:
-        rate = 1 / largest if largest > 0 else 1.0
-    else:
-        rate = float(np.ldexp(float(asked), -2 * loss.exponent))
-    if rate * steepest > 2 * NEAR_THE_LIMIT:
-        steepest = loss.largest(diagonal, precise=True)
-    limit = 2 / steepest if steepest > 0 else np.inf
-    if rate > limit:
-        stable = float(np.ldexp(limit, 2 * loss.exponent))
-        raise DivergenceError(
-            f"learning_rate = {asked:g} diverges on this data: the largest stable rate is "
-            f"{stable:.6g}. Take a smaller one, or None for a safe one, or scale the columns",
-            stable,
-        )
-    return rate, limit
-
-
-def _descend(
-    loss: Loss, rule: Any, limits: Array, iterations: int, stop_when_level: bool, meter: Meter
-) -> tuple[Array, Array, bool]:
-    """The last weights, the history of `kernels.visit`, and its last verdict."""
-    from ridgesolve.descent import kernels
-
-    state = weights, following, _, _ = tuple(np.zeros((4, *limits.shape)))
-    burst = min(BURST_WORK // (weights.size * loss.size) + 1, LONGEST_BURST)
-    histories, left, level = [], iterations + 1, False
-    while left and not (level and stop_when_level):
-        if isinstance(loss, GramLoss):
-            history = np.empty((min(burst, left), 2, len(weights)))
-            used, level = kernels.visit_by_gram(
-                state, loss.gram, loss.rhs, rule, limits, history, stop_when_level
-            )
-        else:
-            weights[:], history, used = following, np.empty((1, 2, len(weights))), 1
-            level = kernels.visit(state, loss.product(weights) - loss.rhs, rule, limits, history[0])
-        histories.append(history[:used])
-        left -= used
-        meter.advance(used)
-    return weights, np.concatenate(histories), level
+        largest = loss.largest(diagonal)
+    if rate * largest > 2 * NEAR_THE_LIMIT:
+        largest = loss.largest(diagonal, precise=True)
+    return 2 / largest if largest > 0 else np.inf
 
 
 def _costs(problem: Problem, loss: Loss, weights: Array, history: Array) -> Array:

@@ -16,10 +16,12 @@ LOSS_CHANGE, PENALTY = 0, 1
 
 
 @compiled
-def visit(state: State, gradient: Array, rule: Rule, limits: Array, history: Array) -> bool:
-    """Record the present weights in one row of the history, and work out the next ones.
+def visit(
+    state: State, product: Array, rhs: Array, rule: Rule, limits: Array, history: Array
+) -> bool:
+    """Move to the following weights, record them in one row of the history, and work out the next.
 
-    `gradient` is that of the loss. The result is whether every slope is within its limit.
+    The loss's gradient there is `product - rhs`. Return whether every slope is within its limit.
     """
     weights, following, step, last_gradient = state
     rate, l1, l2, first_penalised, proximal = rule
@@ -27,9 +29,9 @@ def visit(state: State, gradient: Array, rule: Rule, limits: Array, history: Arr
     for t in range(len(weights)):
         change = penalty = 0.0
         for j in range(weights.shape[1]):
-            w, slope = weights[t, j], gradient[t, j]
+            w, slope = following[t, j], product[t, j] - rhs[t, j]
             change += step[t, j] * (last_gradient[t, j] + slope) / 2  # Exact for a quadratic.
-            last_gradient[t, j] = slope
+            weights[t, j], last_gradient[t, j] = w, slope
             new = w - rate * slope
             if j >= first_penalised and w != 0:
                 penalty += (l1 + l2 * abs(w) / 2) * abs(w)
@@ -57,21 +59,14 @@ def visit_by_gram(
     stop_when_level: bool,
 ) -> tuple[int, bool]:
     """Step and `visit` for each row of the history. Return the rows used, and the last verdict."""
-    weights, following = state[:2]
-    gradient, level = np.empty_like(weights), False
-    targets, size = weights.shape
+    following = state[1]
+    product, level = np.empty_like(following), False
     for row in range(len(history)):
-        for t in range(targets):
-            for j in range(size):
-                weights[t, j] = following[t, j]
-        if targets == 1:
-            np.dot(gram, weights[0], gradient[0])
+        if len(following) == 1:
+            np.dot(gram, following[0], product[0])
         else:
-            np.dot(weights, gram, gradient)
-        for t in range(targets):
-            for j in range(size):
-                gradient[t, j] -= rhs[t, j]
-        level = visit(state, gradient, rule, limits, history[row])
+            np.dot(following, gram, product)
+        level = visit(state, product, rhs, rule, limits, history[row])
         if level and stop_when_level:
             return row + 1, level
     return len(history), level

@@ -6,19 +6,23 @@ single columns, that leaves the steps as they are.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ridgesolve.data.design import Design
 from ridgesolve.descent.curvature import Curvature, GramCurvature, curvature_from_means
+from ridgesolve.descent.fused import pull_back
 from ridgesolve.kernels.floats import Array, largest_eigenvalue
 from ridgesolve.kernels.threads import tree_reduce
 
 DENSE_EIGENVALUES = 96  # Up to this size, all the eigenvalues cost less than Lanczos.
-# In this range X stays in the cache and a step is short. BLAS's threads, which never sleep, then
-# read it twice in less time than ours read it once.
-BLAS_CELLS = range(1 << 19, 1 << 23)
+SHARED_CELLS = 1 << 20  # On less, waking a second thread costs more than it saves.
+HEAD_START_CELLS = 1 << 17  # Half of what the first thread reads while the second wakes.
 PART_CELLS = 1 << 24  # Each part returns a vector of length p, so parts are few.
+
+Product = Callable[[Array], Array] | None  # A stand-in for `Loss.product`.
 
 
 class Loss:
@@ -26,6 +30,7 @@ class Loss:
 
     rhs: Array
     own_threads = False  # Whether products run on our threads, which BLAS's would disturb.
+    has_spare_seat = False  # Whether one more row in a product costs next to nothing.
 
     def __init__(self, design: Design, l2: float):
         self.design, self.size, self.rows = design, design.size, design.rows.shape[0]
@@ -56,12 +61,12 @@ class Loss:
         """Of the Hessian plus a diagonal, whose largest eigenvalue has been estimated."""
         raise NotImplementedError
 
-    def largest(self, diagonal: Array, precise: bool = False) -> float:
+    def largest(self, diagonal: Array, precise: bool = False, product: Product = None) -> float:
         """The largest eigenvalue of the Hessian plus a diagonal. Within 2%, unless `precise`."""
         lift = -min(diagonal.min(), 0.0)
 
         def multiply(vector: Array) -> Array:
-            return self.product(vector[None])[0] + (diagonal + lift) * vector
+            return (product or self.product)(vector[None])[0] + (diagonal + lift) * vector
 
         estimate = largest_eigenvalue(multiply, self.size)
         if precise and estimate > 0:
@@ -98,9 +103,9 @@ class GramLoss(Loss):
         shifts, scales = self.design.shift.values[: self.size], self._factors / self.rows**0.5
         return GramCurvature(self._summary, shifts, scales, diagonal)
 
-    def largest(self, diagonal: Array, precise: bool = False) -> float:
+    def largest(self, diagonal: Array, precise: bool = False, product: Product = None) -> float:
         if self.size > DENSE_EIGENVALUES:
-            return super().largest(diagonal, precise)
+            return super().largest(diagonal, precise, product)
         return float(np.linalg.eigvalsh(self.gram + np.diag(diagonal))[-1])
 
 
@@ -117,10 +122,13 @@ class RowLoss(Loss):
         self._X = None if design.rows.sparse else design.rows.whole().X
         self._parts: list[Array] = []
         X, cells = self._X, self.rows * design.rows.shape[1]
-        if X is not None and X.flags.c_contiguous and len(cross) == 1 and cells not in BLAS_CELLS:
-            count = 2 * -(-cells // (2 * PART_CELLS)) if cells > BLAS_CELLS.start else 1
-            self._parts = np.array_split(X, count)
+        if X is not None and X.flags.c_contiguous and len(cross) <= 2:
+            count = 2 * -(-cells // (2 * PART_CELLS)) if cells > SHARED_CELLS else 1
+            ends = np.arange(1, count) * cells // count + HEAD_START_CELLS
+            self._parts = np.split(X, ends // X.shape[1])
         self.own_threads = X is None or len(self._parts) > 1
+        self.has_spare_seat = len(cross) == 1 and (X is None or bool(self._parts))
+        self._upwards = False
 
     def product(self, weights: Array) -> Array:
         if self.design.rescaling:
@@ -140,14 +148,12 @@ class RowLoss(Loss):
                 return centred
             return self._uncentred(centred, np.einsum("ij,j->i", weights, self._means[: self.size]))
         if self._parts:
-            from ridgesolve.descent.fused import pull_back
-
-            parts, v, offset = self._parts, weights[0, ones:], weights[0, 0] if ones else 0.0
+            parts, upwards = self._parts, self._upwards
+            self._upwards = not upwards
+            task = (np.ascontiguousarray(weights), (0.0,) * len(weights), upwards)
             if len(parts) == 1:
-                pulled = pull_back(parts[0], v, offset)
-            else:
-                pulled = tree_reduce(lambda i: pull_back(parts[i], v, offset), np.add, len(parts))
-            return pulled[None, 1 - ones :] / self.rows
+                return pull_back(parts[0], *task) / self.rows
+            return tree_reduce(lambda i: pull_back(parts[i], *task), np.add, len(parts)) / self.rows
         fitted = weights[:, ones:] @ self._X.T
         if not ones:
             return fitted / self.rows @ self._X

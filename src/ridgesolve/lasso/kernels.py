@@ -212,7 +212,13 @@ def drop_zeros(upper: Array, support: Array, coef: Array) -> Array:
 
 @compiled
 def newton(
-    upper: Array, support: Array, columns: Packed, point: Point, anchor: Array, norms: Array, terms: Terms
+    upper: Array,
+    support: Array,
+    columns: Packed,
+    point: Point,
+    anchor: Array,
+    norms: Array,
+    terms: Terms,
 ) -> Array:
     """Go to the minimum on the signed support, dropping each column that reaches zero on the way.
 

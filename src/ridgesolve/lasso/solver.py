@@ -16,7 +16,7 @@ from ridgesolve.lasso.evidence import Evidence, precise_evidence, quick_evidence
 from ridgesolve.lasso.objective import Objective, Terms
 from ridgesolve.lasso.search import CG_STEPS, Search
 from ridgesolve.lasso.support import Support
-from ridgesolve.lasso.verdict import judge
+from ridgesolve.lasso.verdict import CLEAR_SHARE, judge
 from ridgesolve.progress import Meter
 
 TIE = 64 * UNIT_ROUNDOFF  # A pull this near its threshold is a tie, as at lam_max: it stays out.
@@ -130,7 +130,9 @@ class Solver:
             if passes == GRAM_PASSES and self.columns.resolution == GRAM_RESOLUTION:
                 self.columns = from_triangle(design)
             moves = np.zeros((len(short), x.length))
+            unseen = (x - Ball.of(x.value, x.words)).value[:, ones:]  # By a candidate's `coef`.
             for move, row in zip(moves, short, strict=True):
+                evidence.pulls[row, 1] -= batch[row].terms[1] * unseen[row]
                 batch[row], move[ones:] = self._resumed(batch[row], evidence.pulls[row])
                 move[:ones] = evidence.missed[row] - move[ones:].dot(objective.x_means)
             batch, targets = [batch[row] for row in short], targets[short]
@@ -157,6 +159,7 @@ class Solver:
         """Record the candidates that pass, after their last correction. Return the others' rows."""
         objective, answers, passed, short = self.objective, self.answers, [], []
         steps, y_norms = np.zeros(evidence.doubts.shape), objective.y_norms.tolist()
+        tie = CLEAR_SHARE if allow_ties else self.tie
         all_bounds = zip(
             evidence.doubts,
             evidence.residual_norms.tolist(),
@@ -171,7 +174,7 @@ class Solver:
                 correction = self._step_by_cg(candidate, anchor, steps[row]), _NO_FACTOR, steps[row]
             sizes = (objective.norms, objective.units, y_norms[place[1]])
             candidate.gap, change, right, clear = judge(
-                candidate.coef, correction, anchor, bounds, candidate.terms, sizes, self.tie
+                candidate.coef, correction, anchor, bounds, candidate.terms, sizes, tie
             )
             if candidate.gap <= self.tol and change <= limit and right and (clear or allow_ties):
                 answers.coef[place] = candidate.coef + steps[row]

@@ -89,7 +89,7 @@ def test_one_hot_blocks_get_the_minimum_norm():
 @pytest.mark.parametrize(
     ("shape", "density", "method"),
     [
-        ((60_000, 100), 0.02, "cholesky"),
+        ((60_000, 250), 0.01, "cholesky"),
         ((60_000, 1500), 0.003, "cg"),
         ((9_000, 30_000), 0.001, "cg"),
     ],

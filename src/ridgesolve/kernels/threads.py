@@ -100,12 +100,10 @@ def tree_reduce(
         helpers = [
             _pool().submit(contextvars.copy_context().run, tree.work) for _ in range(threads - 1)
         ]
-        try:
-            tree.work()
-        finally:
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+        tree.work()  # If this raises, as on Ctrl-C, the helpers' last tasks are not waited for.
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
     return tree.result
 
 

@@ -303,3 +303,26 @@ def test_bad_input_is_named(change, error, words):
 def test_a_bad_lam_is_named(lam):
     with pytest.raises((ValueError, TypeError), match="lam"):
         L1(lam)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("steps", [0, 3, 60])
+@pytest.mark.parametrize("shape", [(23, 301), (301, 4003)])
+def test_steps_and_the_stable_rate_come_from_the_same_readings(shape, steps, convert):
+    X, y = make_regression(*shape, random_state=0)
+    with_ones = np.column_stack([np.ones(len(X)), X])
+    limit = 2 / (np.linalg.eigvalsh(with_ones @ with_ones.T)[-1] / len(X) + 0.2)
+    run = assert_mirrors(convert(X), X, y, L2(0.1), steps, learning_rate=limit / 2, **CLASSIC)
+    assert run.largest_stable_rate == pytest.approx(limit, rel=0.02)
+    with pytest.raises(DivergenceError):
+        gradient_descent(
+            convert(X), y, L2(0.1), learning_rate=1.001 * limit, iterations=steps, **CLASSIC
+        )
+
+
+def test_tol_stops_the_steps_while_the_stable_rate_is_still_sought():
+    X, y = make_regression(23, 301, random_state=0)
+    run = gradient_descent(X, y, L2(50.0), learning_rate=1 / 115, tol=1e-3)
+    assert run.converged
+    assert run.iterations < 6
+    np.testing.assert_allclose(run.coef, literal(X, y, L2(50.0), 1 / 115, run.iterations)[0])

@@ -120,7 +120,8 @@ def gradient_descent(
         if rate > limit:
             raise DivergenceError(
                 f"learning_rate = {learning_rate:g} diverges on this data: the largest stable rate "
-                f"is {stable:.6g}. Take a smaller one, or None for a safe one, or scale the columns",
+                f"is {stable:.6g}. Take a smaller one, or None for a safe one, or scale the "
+                "columns",
                 stable,
             )
         history = stepper.finish()

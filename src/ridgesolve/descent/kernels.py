@@ -28,20 +28,20 @@ def visit(
     level = True
     for t in range(len(weights)):
         change = penalty = 0.0
-        for j in range(weights.shape[1]):
+        for j in range(np.uintp(weights.shape[1])):  # Unsigned, so that no index can wrap.
             w, slope = following[t, j], product[t, j] - rhs[t, j]
             change += step[t, j] * (last_gradient[t, j] + slope) / 2  # Exact for a quadratic.
             weights[t, j], last_gradient[t, j] = w, slope
-            new = w - rate * slope
-            if j >= first_penalised and w != 0:
+            new, penalised = w - rate * slope, j >= np.uintp(first_penalised)
+            if penalised and w != 0:
                 penalty += (l1 + l2 * abs(w) / 2) * abs(w)
                 slope += math.copysign(l1, w) + l2 * w
-            if j >= first_penalised and proximal:
+            if penalised and proximal:
                 kept = abs(new) - rate * l1
                 new = math.copysign(kept, new) / (1 + rate * l2) if kept > 0 else 0.0
             else:
                 new = w - rate * slope
-            slack = l1 if w == 0 and j >= first_penalised else 0.0
+            slack = l1 if w == 0 and penalised else 0.0
             level &= abs(slope) - slack <= limits[t, j]
             following[t, j], step[t, j] = new, new - w
         history[LOSS_CHANGE, t], history[PENALTY, t] = change, penalty

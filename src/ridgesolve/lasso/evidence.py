@@ -50,7 +50,7 @@ def quick_evidence(objective: Objective, x: Array, targets: Array) -> Evidence:
     mixture = np.zeros((len(x), len(design.squares)))  # Of the columns of [Z, Y] that gives r.
     mixture[:, :size] = -x
     mixture[np.arange(len(x)), size + targets] = 1.0
-    used = mixture.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(mixture.any(axis=0))
     few = 2 * len(used) < mixture.shape[1]  # Then it pays to copy those columns out.
     visit = partial(_products, design.shift, used if few else slice(None), mixture)
     products, additions = design.rows.reduce(visit, _merge)

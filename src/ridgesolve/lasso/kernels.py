@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from ridgesolve.kernels.dense import address
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.jit import compiled
 from ridgesolve.lasso.objective import Terms
@@ -52,12 +53,15 @@ def sweep(
     epochs: int,
 ) -> None:
     """Coordinate descent on the chosen columns, until the signs are steady."""
-    (coef, moved), (l1, l2, positive), offsets = point, terms, columns[3]
+    (coef, moved), (l1, l2, positive), (values, rows, starts, offsets) = point, terms, columns[:4]
     residual, along_unit, steady = residual_since(columns, moved, norms)[0], 0.0, 0
     for _ in range(epochs):
         steady += 1
         for j in chosen:
-            seen = column_dot(columns, j, residual) - offsets[j] * along_unit
+            seen = (
+                column_dot(values, rows, starts[j], starts[j + 1], residual)
+                - offsets[j] * along_unit
+            )
             pull, curvature = seen + anchor[1, j] - l2[j] * coef[j], norms[j] ** 2 + l2[j]
             step = (anchor[0, j] - l1[j] + pull) / curvature
             if not coef[j] + step > 0:
@@ -67,7 +71,7 @@ def sweep(
             if step != 0:
                 steady *= coef[j] * (coef[j] + step) > 0
                 coef[j], moved[j] = coef[j] + step, moved[j] + step
-                subtract_column(residual, step, columns, j)
+                subtract_column(values, rows, starts[j], starts[j + 1], residual, step)
                 along_unit -= step * offsets[j]
         if steady == STEADY_EPOCHS:
             break
@@ -133,15 +137,18 @@ def advance(point: Point, support: Array, direction: Array, length: float) -> fl
 
 @compiled
 def _forwards(upper: Array, x: Array) -> None:
+    """Here and below, `upper` is C-ordered and x is contiguous."""
+    beside, along, after = address(upper) + 8, upper.strides[0] + 8, address(x) + 8
     for i in range(len(x)):
         x[i] /= upper[i, i]
-        subtract(x[i + 1 :], x[i], upper[i, i + 1 : len(x)])
+        subtract(after + 8 * i, x[i], beside + along * i, len(x) - i - 1)
 
 
 @compiled
 def _backwards(upper: Array, x: Array) -> None:
+    beside, along, after = address(upper) + 8, upper.strides[0] + 8, address(x) + 8
     for i in range(len(x) - 1, -1, -1):
-        x[i] = (x[i] - inner(upper[i, i + 1 : len(x)], x[i + 1 :])) / upper[i, i]
+        x[i] = (x[i] - inner(beside + along * i, after + 8 * i, len(x) - i - 1)) / upper[i, i]
 
 
 @compiled
@@ -168,7 +175,7 @@ def extend(
         )
         _forwards(upper, beside)
         terms = norms[j] ** 2 + l2[j]
-        square = terms - inner(beside, beside)
+        square = terms - inner(address(beside), address(beside), size)
         for i in range(size):
             upper[i, size], upper[size, i] = beside[i], 0.0
         _backwards(upper, beside)
@@ -265,7 +272,8 @@ def conjugate_gradients(
         length = advance(point, support, direction, full)
         if length == np.inf:
             return False
-        subtract(slope, length, image)
+        for i in range(len(support)):
+            slope[i] -= length * image[i]
         if length < full:  # A column has left, so the directions start afresh without it.
             energy = np.inf
             for i, j in enumerate(support):

@@ -2,73 +2,105 @@
 
 from __future__ import annotations
 
-import numpy as np
+from functools import reduce
 
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from ridgesolve.kernels import simd
+from ridgesolve.kernels.dense import address
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.jit import compiled
+from ridgesolve.kernels.simd import LANES, Address, Wire
 
 # values, rows, starts, offsets, unit, height. Column j is its stored entries less offsets[j] times
 # `unit`, the weighted ones column of length one. Dense columns have no `rows` and no `unit`.
 Packed = tuple[Array, Array, Array, Array, Array, int]
 
-LOOPED_LENGTH = 24  # Up to here a loop beats a call of BLAS.
+# The two innermost loops take addresses. Passing arrays would count references to them, which
+# takes longer than a short column does.
+
+
+@simd.traced(lambda total, *places: total)
+def _add_product(total: Wire, first: Address, second: Address) -> Wire:
+    """On as many entries as `total` has."""
+    return first.read(total.value.type).fma(second.read(total.value.type), total)
+
+
+@simd.traced(lambda *kinds: types.none)
+def _add_multiple(out: Address, factor: Wire, other: Address) -> None:
+    out.write(other.read(factor.value.type).fma(factor, out.read(factor.value.type)))
+
+
+@simd.traced(lambda *kinds: types.float64)
+def _sum_lanes(first: Wire, second: Wire) -> Wire:
+    builder, both = first.builder, (first + second).value
+    lanes = [Wire(builder, builder.extract_element(both, ir.IntType(32)(i))) for i in range(LANES)]
+    return reduce(Wire.__add__, lanes)
 
 
 @compiled
-def inner(first: Array, second: Array) -> float:
-    if len(first) > LOOPED_LENGTH:
-        return np.dot(first, second)
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
+def inner(first: int, second: int, length: int) -> float:
+    even = odd = simd.splat(0.0)
+    whole = 8 * (length - length % LANES)
+    for at in range(0, whole, 8 * LANES):  # Two sums in turn hide the latency of each.
+        even, odd = odd, _add_product(even, first + at, second + at)
+    total = _sum_lanes(even, odd)
+    for at in range(whole, 8 * length, 8):
+        total = _add_product(total, first + at, second + at)
     return total
 
 
 @compiled
-def column_dot(columns: Packed, j: int, vector: Array) -> float:
-    values, rows, starts = columns[:3]
-    if not len(rows) and starts[j + 1] > starts[j]:
-        return inner(values[starts[j] : starts[j + 1]], vector)
+def subtract(vector: int, factor: float, other: int, length: int) -> None:
+    whole, factors = 8 * (length - length % LANES), simd.splat(-factor)
+    for at in range(0, whole, 8 * LANES):
+        _add_multiple(vector + at, factors, other + at)
+    for at in range(whole, 8 * length, 8):
+        _add_multiple(vector + at, -factor, other + at)
+
+
+@compiled
+def column_dot(values: Array, rows: Array, start: int, stop: int, vector: Array) -> float:
+    if not len(rows):
+        return inner(address(values) + 8 * start, address(vector), stop - start)
     total = 0.0
-    for e in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
+    for e in range(np.uintp(start), np.uintp(stop)):
         total += values[e] * vector[rows[e]]
     return total
 
 
 @compiled
-def subtract(vector: Array, factor: float, other: Array) -> None:
-    for i in range(len(other)):
-        vector[i] -= factor * other[i]
-
-
-@compiled
-def subtract_column(vector: Array, factor: float, columns: Packed, j: int) -> None:
-    values, rows, starts = columns[:3]
+def subtract_column(
+    values: Array, rows: Array, start: int, stop: int, vector: Array, factor: float
+) -> None:
     if not len(rows):
-        subtract(vector, factor, values[starts[j] : starts[j + 1]])
-        return
-    for e in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
-        vector[rows[e]] -= factor * values[e]
+        subtract(address(vector), factor, address(values) + 8 * start, stop - start)
+    else:
+        for e in range(np.uintp(start), np.uintp(stop)):
+            vector[rows[e]] -= factor * values[e]
 
 
 @compiled
 def residual_of(columns: Packed, chosen: Array, amounts: Array) -> Array:
     """-A[:, chosen] amounts."""
-    offsets, unit, height = columns[3:]
+    values, rows, starts, offsets, unit, height = columns
     residual, along_unit = np.zeros(height), 0.0
     for i, j in enumerate(chosen):
-        subtract_column(residual, amounts[i], columns, j)
+        subtract_column(values, rows, starts[j], starts[j + 1], residual, amounts[i])
         along_unit -= amounts[i] * offsets[j]
-    subtract(residual, along_unit, unit)
+    for i in range(len(unit)):
+        residual[i] -= along_unit * unit[i]
     return residual
 
 
 @compiled
 def pull_on(columns: Packed, chosen: Array, residual: Array) -> Array:
-    """A[:, chosen]' residual, for a residual that is orthogonal to `unit`."""
-    pulls = np.empty(len(chosen))
+    """A[:, chosen]' residual, for a contiguous residual that is orthogonal to `unit`."""
+    (values, rows, starts), pulls = columns[:3], np.empty(len(chosen))
     for i, j in enumerate(chosen):
-        pulls[i] = column_dot(columns, j, residual)
+        pulls[i] = column_dot(values, rows, starts[j], starts[j + 1], residual)
     return pulls
 
 

@@ -147,10 +147,19 @@ class Design:
 
     def regrouped(self, kept: Array, dependent: Array, targets: slice | Array) -> Design:
         """The design on the `kept` columns, with the `dependent` ones as targets after these."""
-        regroup, count = partial(_regroup, kept, dependent, targets), len(self.y_shift[targets])
-        rows = MappedRows(self.rows, regroup, len(kept), count + len(dependent))
-        design = Design(rows, bool(self.ones), may_rescale=False)
-        design._careful = self._careful
+        ones, q = self.ones, self.size
+        y_columns = q + np.arange(self.rows.targets)[targets]
+        columns = np.concatenate([np.arange(ones), ones + kept, y_columns, ones + dependent])
+        regroup = partial(_regroup, kept, dependent, targets)
+        rows = MappedRows(self.rows, regroup, len(kept), len(y_columns) + len(dependent))
+        design, whole = Design(rows, bool(ones), may_rescale=False), self.triangle()
+        design.shift, design._scanned = Shift(self.shift.values[columns], ones), True
+        # Our triangle has the same inner products as the rows, so no new pass is needed.
+        part = Triangle.empty(design.size, rows.targets).absorb(
+            np.asfortranarray(whole.top[:, columns])
+        )
+        part.leftover[: len(y_columns)] += whole.leftover[targets]
+        design._triangle = design._summarise(lambda rows, shift: part, False)
         return design
 
     def _full_means(self) -> Array:

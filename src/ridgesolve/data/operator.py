@@ -94,10 +94,9 @@ class OperatorDesign(Design):
     def orthogonal_targets(self) -> Array:
         """Rounded products cannot prove that terms cancel, only that y meets no entry of X."""
         rows = self.rows
-        scrambled = (
-            rows.Y.T * np.random.default_rng(0).uniform(1, 2, len(rows.Y)) * (rows.weights > 0)
-        )
-        return (np.count_nonzero(rows.transposed_times(scrambled), axis=1) == 0) & (not self.ones)
+        factors = np.random.default_rng(0).uniform(1, 2, len(rows.Y)) * (rows.weights > 0)
+        met = np.count_nonzero(rows.transposed_times(rows.Y.T * factors), axis=1)
+        return (met == 0) & (not self.ones)
 
     def moments(self) -> Moments:
         if self._moments is None:

@@ -55,14 +55,12 @@ def weighted_squares(rows: Rows, words: int) -> Ball:
 def _pull(coef: Ball, intercept: Ball | None, targets: Targets, block: Block) -> Pull:
     plain = residuals(block, coef, intercept, targets)
     weighted = plain if block.weights is None else plain * block.weights[None]
-    unweighted_radius = (
-        weighted.radius if block.weights is None else weighted.radius / block.weights
-    )
+    doubt = weighted.radius if block.weights is None else weighted.radius / block.weights
     return Pull(
         weighted.product(block.transposed),
         Ball.zeros(coef.targets, 1, coef.words) if intercept is None else weighted.total(),
         np.einsum("ij,ij->i", plain.leading, weighted.leading),
-        np.einsum("ij,ij->i", weighted.radius, unweighted_radius),
+        np.einsum("ij,ij->i", weighted.radius, doubt),
     )
 
 

@@ -32,19 +32,15 @@ from ridgesolve.kernels.floats import (
 )
 from ridgesolve.kernels.lapack import BLAS_PANEL_ROWS
 
-TINY_CELLS, TINY_ROWS = (
-    20_000,
-    2_048,
-)  # Up to here NumPy alone is as fast, and Numba stays unloaded.
+# Up to here NumPy alone is as fast, and Numba stays unloaded.
+TINY_CELLS, TINY_ROWS = 20_000, 2_048
 STACKED_COLUMNS = 40  # Up to here a stack of short products costs no more than one long one.
 FUSED_COLUMNS = 320  # Up to here our kernel, which shifts as it multiplies, beats BLAS.
 RUN_ROWS_PER_COLUMN = 16  # Merging two summaries then costs little beside making them.
 FUSED_RUN_CELLS = 1 << 21  # Runs this long make handing the GIL between threads rare.
 QR_PANEL_CELLS = 1 << 16  # Rows reflected at once: they stay in the second-level cache.
 CAREFUL_ROWS = 32  # Sums this short stay accurate even when equal rows follow a dominant one.
-QR_ROUNDING = (
-    32 * UNIT_ROUNDOFF
-)  # Householder's error in a column; trials stay under a third of it.
+QR_ROUNDING = 32 * UNIT_ROUNDOFF  # Householder's usual error in a column, with a margin.
 SPARSE_DENSITY = 0.1  # Above it, dense blocks multiply faster than their entries can be visited.
 SUMMARY_COPIES = 5  # Matrices of a summary's size that a solve holds at once.
 

@@ -155,10 +155,8 @@ class Dual:
         value = Ball.of(self._Y * (not homogeneous), x.words) - fitted - residual
         if self._ones:
             value = value - value[:, [self._anchor]].centre()  # A constant is no error.
-        slip *= (
-            norms(self._data.X[self._anchor] * np.sqrt(self._kernel.inverse_d))
-            + (self._lam / self._data.weights[self._anchor]) ** 0.5
-        )
+        row, weight = self._data.X[self._anchor], self._data.weights[self._anchor]
+        slip *= norms(row * np.sqrt(self._kernel.inverse_d)) + (self._lam / weight) ** 0.5
         return Gradient(value, np.sqrt(noise) + slip, np.zeros(x.targets))
 
     def answer(self, step: Step, factor: Factor) -> Answer:

@@ -68,9 +68,8 @@ class DiagonalPenalty:
         self._lam, lam_exponent = np.frexp(self._lam)
         mantissas, own = np.frexp(self._d)
         wanted = np.where(self._lam * mantissas > 0, own + lam_exponent + 2 * exponents, 0)
-        kept = np.where(
-            unseen, 0, np.minimum(wanted, PENALTY_EXPONENT_CAP)
-        )  # Any will do for those.
+        kept = np.minimum(wanted, PENALTY_EXPONENT_CAP)
+        kept[unseen] = 0  # Their coefficients are zero whatever the penalty.
         self._d, self.excess = np.ldexp(mantissas, kept), (wanted - kept)[self._ones :]
 
     def without_data(self) -> DiagonalPenalty:

@@ -45,39 +45,23 @@ class Plan(NamedTuple):
 
 def plans(problem: Problem, method: str, lam: float, fresh: bool) -> Iterator[Plan]:
     """Unless `fresh`, a float64 summary exists, and no route that avoids making one is faster."""
-    rows, p = problem.rows, problem.rows.shape[1]
-    if method == "cg" or (method == "auto" and not can_factor(problem)):
+    if only_iterates(problem, method):
         yield Plan(partial(Routes.iterative, most_products=most_products(problem)), "cg")
         return
-    if (
-        method == "auto"
-        and fresh
-        and rows.sparse
-        and p >= ITERATIVE_COLUMNS
-        and not is_singular(problem, lam)
-    ):
-        # Iterate for as long as factoring would take, so that neither choice costs much more.
-        cost = rows.targets * OPERATIONS_PER_ENTRY * rows.entries + OPERATIONS_PER_PRODUCT
-        factoring = p**3 + OPERATIONS_PER_ENTRY * rows.entries**2 / rows.shape[0]
-        if factoring > FEWEST_PRODUCTS * cost:
-            yield Plan(
-                partial(
-                    Routes.iterative,
-                    most_products=min(int(factoring / cost), most_products(problem)),
-                ),
-                "cg",
-            )
+    if method == "auto" and fresh and (budget := _products_worth_trying(problem, lam)):
+        yield Plan(partial(Routes.iterative, most_products=budget), "cg")
     yield from _direct_plans(problem, method, lam, fresh)
+
+
+def only_iterates(problem: Problem, method: str) -> bool:
+    return method == "cg" or (method == "auto" and not can_factor(problem))
 
 
 def can_factor(problem: Problem) -> bool:
     rows = problem.rows
-    too_wide = (
-        (rows.sparse or issparse(problem.penalty))
-        and rows.shape[1] > DIRECT_COLUMNS
-        and not is_reduced(problem)
-    )
-    return not (too_wide or isinstance(rows, OperatorRows))
+    if rows.shape[1] > DIRECT_COLUMNS and (rows.sparse or issparse(problem.penalty)):
+        return is_reduced(problem)
+    return not isinstance(rows, OperatorRows)
 
 
 def is_singular(problem: Problem, lam: float) -> bool:
@@ -94,6 +78,16 @@ def is_reduced(problem: Problem) -> bool:
     n, p = problem.rows.shape
     diagonal = problem.penalty is None or problem.penalty.ndim == 1
     return p > max(2 * n, REDUCED_COLUMNS) and diagonal and problem.rows.holdable
+
+
+def _products_worth_trying(problem: Problem, lam: float) -> int:
+    """Iterate for as long as factoring would take, so that neither choice costs much more."""
+    rows, (n, p) = problem.rows, problem.rows.shape
+    if not rows.sparse or p < ITERATIVE_COLUMNS or is_singular(problem, lam):
+        return 0
+    product = rows.targets * OPERATIONS_PER_ENTRY * rows.entries + OPERATIONS_PER_PRODUCT
+    products = int((p**3 + OPERATIONS_PER_ENTRY * rows.entries**2 / n) / product)
+    return min(products, most_products(problem)) if products > FEWEST_PRODUCTS else 0
 
 
 def _direct_plans(problem: Problem, method: str, lam: float, fresh: bool) -> Iterator[Plan]:

@@ -20,9 +20,7 @@ def refusal(
     """An error that gives the condition number and what would work."""
     problem = routes.problem
     iterated = method == "cg" or not can_factor(problem)
-    cond, scaled, largest_square = (
-        _iterated_condition(routes) if iterated else _condition(routes, lam)
-    )
+    cond, scaled, largest_square = _as_iterated(routes) if iterated else _condition(routes, lam)
     remedies = []
     triangular = not iterated and (method == "auto" or BACKENDS[method].triangular)
     if iterated:
@@ -49,7 +47,7 @@ def refusal(
     )
 
 
-def _iterated_condition(routes: Routes) -> tuple[float, float, float]:
+def _as_iterated(routes: Routes) -> tuple[float, float, float]:
     spectrum = routes.iterated_spectrum
     return spectrum.cond, (spectrum.scaled_cond or np.inf) ** 0.5, np.inf
 
@@ -71,9 +69,8 @@ def _condition(routes: Routes, lam: float) -> tuple[float, float, float]:
             factor = reduction.factor(BACKENDS["qr"])
             return largest / lam, float((factor.spread * factor.norms).max()), largest
         penalty = penalty_of(problem, design, lam)
-        spectrum = summary_geometry(
-            design, design.triangle(), penalty, problem.standardize
-        ).spectrum()
+        geometry = summary_geometry(design, design.triangle(), penalty, problem.standardize)
+        spectrum = geometry.spectrum()
     except (Breakdown, TooLargeError):
         return np.inf, np.inf, np.inf
     return spectrum.cond, (spectrum.scaled_cond or np.inf) ** 0.5, largest

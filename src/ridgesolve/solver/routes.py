@@ -150,14 +150,10 @@ class Routes:
         design.moments()
         equations = Primal(self.problem, design, lam, targets)
         factor = IterativeFactor(equations, aim_for(self.tol), most_products, corrects)
-        geometry = KnownGeometry(Spectrum(np.inf))
-        words = (
-            WORDS[:1] if operator else WORDS
-        )  # More words cannot improve an operator's products.
+        words = WORDS[:1] if operator else WORDS  # More cannot improve an operator's products.
+        tol, unknown = self.tol if corrects else np.inf, KnownGeometry(Spectrum(np.inf))
         try:
-            solution = equations.solve(
-                factor, self.tol if corrects else np.inf, geometry, None, words
-            )
+            solution = equations.solve(factor, tol, unknown, None, words)
         finally:
             self.iterated_spectrum = factor.spectrum()
         solution.geometry = KnownGeometry(self.iterated_spectrum)

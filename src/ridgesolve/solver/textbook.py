@@ -15,7 +15,7 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.solver import strategy
 from ridgesolve.solver.geometry import KnownGeometry, Spectrum
 from ridgesolve.solver.penalties import DiagonalPenalty, penalty_of
-from ridgesolve.solver.plans import can_factor, is_reduced, most_products
+from ridgesolve.solver.plans import is_reduced, most_products, only_iterates
 from ridgesolve.solver.primal import penalised
 from ridgesolve.solver.reduction import Reduction
 from ridgesolve.solver.refusal import refusal
@@ -52,7 +52,7 @@ def run_textbook(problem: Problem, lams: Array, method: str) -> Plain:
 
 def solve_textbook(problem: Problem, lams: Array, method: str) -> list[Group]:
     """The plain answer. Its bound is its distance from the refined one, plus that one's bound."""
-    if method == "cg" or (method == "auto" and not can_factor(problem)):
+    if only_iterates(problem, method):
         return _one_run(problem, lams)
     method = "cholesky" if method == "auto" else method
     plain = run_textbook(problem, lams, method)

@@ -43,12 +43,14 @@ class LinearModel:
         frames.require_same_index(X, sample_weight, "sample_weight")
         if observed.size != predicted.size:
             raise ValueError(f"y has {observed.shape[1]} target(s), unlike the fit")
-        weights = np.ones(n) if sample_weight is None else read_weights(sample_weight, n)
-        weights = weights / weights.max()
-        centred = observed - observed[weights.argmax()]
+        missed = observed - predicted.reshape(n, -1)
+        weights = None if sample_weight is None else read_weights(sample_weight, n)
+        weights = None if weights is None else weights / weights.max()
+        centred = observed - observed[0 if weights is None else weights.argmax()]
         centred -= np.average(centred, axis=0, weights=weights)
-        missed = norms((observed - predicted.reshape(n, -1)).T * np.sqrt(weights))
-        spread = norms(centred.T * np.sqrt(weights))
+        if weights is not None:
+            missed, centred = (part * np.sqrt(weights)[:, None] for part in (missed, centred))
+        missed, spread = norms(missed.T), norms(centred.T)
         unexplained = np.divide(missed, spread, out=np.sign(missed), where=spread > 0)
         with np.errstate(over="ignore"):
             return float(np.mean(1 - unexplained**2))

@@ -19,7 +19,7 @@ class Survey(NamedTuple):
     """A chunk's length, and a digest of its pandas index if it has one."""
 
     length: int
-    index: str | None
+    digest: str | None
 
 
 def aligned(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
@@ -74,7 +74,7 @@ def _matching(value: Any, name: str, of_x: tuple[Survey, ...]) -> Any:
     """Rows are matched by position. Indexes can be compared where the partitions are alike."""
     array, survey = _with_known_rows(value, name)
     alike = [each.length for each in survey] == [each.length for each in of_x]
-    if alike and survey != of_x and all(each.index for each in survey + of_x):
+    if alike and survey != of_x and all(each.digest for each in survey + of_x):
         raise ValueError(f"the index of {name} differs from the index of X; align them first")
     return array
 

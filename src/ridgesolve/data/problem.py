@@ -71,11 +71,13 @@ def read_problem(
     penalty: Any = None,
     standardize: bool = False,
     progress: Progress = None,
+    check_integers: bool = True,
 ) -> Problem:
+    """Without `check_integers`, large integers are left for the caller to judge, over more rows."""
     checks.flags(fit_intercept=fit_intercept, standardize=standardize)
     if not (progress is None or callable(progress)):
         checks.flags(progress=progress)
-    rows, one_target = _read_rows(X, y, sample_weight, progress)
+    rows, one_target = _read_rows(X, y, sample_weight, progress, check_integers)
     if penalty is not None:
         frames.require_same_labels(rows.names, penalty, "penalty")
     return Problem(
@@ -115,23 +117,25 @@ def read_features(X: Any, check_integers: bool = True) -> Any:
     return matrix
 
 
-def read_targets(y: Any, rows: int) -> Array:
+def read_targets(y: Any, rows: int, check_integers: bool = True) -> Array:
     if type(y) is not np.ndarray:
         y = y.toarray() if issparse(y) else y.compute() if is_dask(y) else y
-    Y = frames.read_matrix(y, "y")
+    Y = frames.read_matrix(y, "y", check_integers)
     checks.require_target_shape(Y.shape, rows)
     return Y[:]
 
 
-def _read_rows(X: Any, y: Any, sample_weight: Any, progress: Progress) -> tuple[Rows, bool]:
+def _read_rows(
+    X: Any, y: Any, sample_weight: Any, progress: Progress, check_integers: bool
+) -> tuple[Rows, bool]:
     if type(X) is not np.ndarray and is_dask(X):
         from ridgesolve.data.distributed import DaskRows
 
         rows = DaskRows(X, y, sample_weight)
         return rows, rows.one_target
-    matrix = read_features(X)
+    matrix = read_features(X, check_integers)
     n = matrix.shape[0]
-    Y = read_targets(y, n)
+    Y = read_targets(y, n, check_integers)
     columns = Y.reshape(n, -1)
     weights = None if sample_weight is None else read_weights(sample_weight, n)
     if weights is not None:

@@ -109,6 +109,11 @@ CONTENDERS = {
     "celer": celer,
     "skglm": skglm,
 }
+# On these paths, each of the other peers takes seconds, and several times as long as the fastest.
+PATH_CONTENDERS = {
+    "20,000 x 200": {"ridgesolve", "scikit-learn, Gram"},
+    "500 x 5,000": {"ridgesolve", "celer", "skglm"},
+}
 # scikit-learn takes no Gram matrix for sparse X, and for wide X one of 5,000² only slows it.
 CASES = [
     (name, count, contender)
@@ -116,6 +121,7 @@ CASES = [
     for count in ((1,) if "text" in name else (1, 100))
     for contender in CONTENDERS
     if "Gram" not in contender or name in ("100 x 10", "20,000 x 200")
+    if count == 1 or contender in PATH_CONTENDERS.get(name, CONTENDERS)
 ]
 
 

@@ -89,11 +89,17 @@ def test_nothing_is_refused_or_marked_at_a_moderate_lam(case):
 
 @pytest.mark.parametrize("cond", [1e1, 1e4, 1e8, 1e12])
 def test_estimates_are_not_vacuous(cond):
-    X, y = problems.spectrum(25, 6, cond, residual=0.1)
-    path = ridge_path(X, y, np.array([1e-2, 1, 1e2]) / cond**2)
-    assert path.reliable.all()
-    for _, _, error, estimate in path_errors(path, X, y):
-        assert error <= estimate <= max(1e5 * error, 1e-11)
+    """One true error can be tiny by luck, so each value is judged by its best of five problems."""
+    excess = []
+    for seed in range(5):
+        X, y = problems.spectrum(25, 6, cond, residual=0.1, seed=seed)
+        path = ridge_path(X, y, np.array([1e-2, 1, 1e2]) / cond**2)
+        assert path.reliable.all()
+        errors, estimates = np.array([each[2:] for each in path_errors(path, X, y)]).T
+        assert (errors <= estimates).all()
+        excess.append(estimates / np.maximum(errors, 1e-15))
+    assert np.min(excess, axis=0).max() <= 1e4
+    assert np.median(excess) <= 1e3
 
 
 @pytest.mark.parametrize("dummies", [False, True])

@@ -25,6 +25,7 @@ LARGEST_SELECTION_TOL = 1e-2  # They are of first order, and hold up to here.
 # Scores are exact to `tol` down to this share of y's own size. A smaller one, as of data without
 # noise, may be exactly zero, which no relative error can describe.
 SMALLEST_SCORE = 1e-12
+PENCIL_COPIES = 12  # Square matrices that making a family holds at once.
 
 
 class Case:
@@ -37,6 +38,13 @@ class Case:
         n, p = problem.rows.shape
         self.is_penalised = problem.penalty is None or bool(abs(problem.penalty).max())
         self.is_wide = p + problem.fit_intercept >= n and problem.rows.holdable
+        # Only wide X under a diagonal penalty does without p x p matrices.
+        size = n if self.is_wide and np.ndim(problem.penalty) < 2 else p
+        checks.require_memory(
+            8 * PENCIL_COPIES * size**2,
+            f"choosing lam from a {size} x {size} matrix",
+            'solve_ridge with method="cg" takes one lam at a time, and forms none',
+        )
 
     @property
     def design(self) -> Design:
@@ -75,7 +83,9 @@ class Case:
         """The square root of the total weight."""
         if not self.problem.rows.weighted:
             return self.problem.rows.shape[0] ** 0.5
-        return float(norms(np.sqrt(self._numbers_and_weights[1])))
+        weights = self._numbers_and_weights[1]
+        largest = weights.max()  # NumPy's pairwise sum loses no light rows behind a heavy one.
+        return float(largest**0.5 * np.sum(weights / largest) ** 0.5)
 
     @cached_property
     def y_sizes(self) -> Array:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,14 @@ from ridgesolve.data.rescaling import Rescaling
 from ridgesolve.data.rows import Block
 from ridgesolve.data.summaries import Shift
 from ridgesolve.kernels.ball import Ball
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero, norms
+from ridgesolve.kernels.floats import SMALLEST_NORMAL, UNIT_ROUNDOFF, Array, nonzero, norms
+from ridgesolve.kernels.lapack import panels
 from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
 from ridgesolve.solver.penalties import Penalty
 from ridgesolve.solver.solution import error_weights
 
 PRECISE_WORDS = 3  # Shift, basis and residual can each cancel up to a word between them.
 BLOCK_SHARE = 1 / 32  # Of a whitened column's norm: errors this small add up over 1,000 blocks.
-SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 
 
 class Whitening(NamedTuple):
@@ -86,6 +86,7 @@ class Frame:
     origin: Array | None = None
     whitening: Whitening | None = None
     blur: Blur | None = None
+    unseen: Array | slice = field(default_factory=lambda: slice(0))  # Where x is exactly zero.
 
     def load(self, block: Block) -> Array:
         """The weighted columns that `basis` applies to, and then the targets."""
@@ -104,9 +105,11 @@ def design_frame(
     design: Design, penalty: Penalty, basis: Array, whitening: Whitening | None = None
 ) -> Frame:
     column_norms = np.sqrt(np.maximum(design.centred_squares[design.ones : design.size], 0.0))
-    return Frame(
-        design.rescaling, design.shift, basis, column_norms, penalty.excess, whitening=whitening
-    )
+    frame = Frame(design.rescaling, design.shift, basis, column_norms, penalty.excess)
+    frame.whitening = whitening
+    if penalty.is_diagonal:  # A constant column's value would carry its noise into the intercept.
+        frame.unseen = np.flatnonzero(design.squares[: design.size] == 0)
+    return frame
 
 
 class Dual(NamedTuple):
@@ -141,8 +144,11 @@ class Family:
         squares = np.einsum("ij,ij->j", self.dual.rows, self.dual.rows)
         return error + norms(blur.by_dual * column_weights) * self.pencil.size(squares)
 
-    def coefficients(self) -> tuple[Array, Array, Array]:
-        """Coefficients by lam, target and column; intercepts; and each lam's relative error."""
+    def coefficients(self, y_sizes: Array) -> tuple[Array, Array, Array]:
+        """Coefficients by lam, target and column; intercepts; and each lam's relative error.
+
+        An intercept's error is relative to y's size and the terms that it is the sum of.
+        """
         frame, pencil = self.frame, self.pencil
         basis, origin, ones = frame.basis, frame.origin, frame.shift.ones
         if frame.whitening:
@@ -150,6 +156,7 @@ class Family:
         x = np.empty((len(pencil.ratios), len(pencil.projections), len(basis)))
         for chosen, part in pencil.combine(basis.T):
             x[chosen] = part if origin is None else part + origin
+        x[..., frame.unseen] = 0.0
         x_powers, y_powers, _ = self.rescaling or (0, np.zeros(x.shape[1], np.intc), 0)
         weights = np.zeros((2, len(basis)))
         weights[:, ones:] = error_weights(frame.column_norms, x_powers, frame.excess)
@@ -158,6 +165,10 @@ class Family:
         intercept = np.zeros(x.shape[:2])
         if ones:
             intercept += shift[len(basis) :] - coef @ shift[1 : len(basis)] + x[..., 0]
+            means, y_means = np.split(np.abs(shift), [len(basis)])
+            means[frame.unseen] = 0.0
+            beside = y_means + np.ldexp(y_sizes, y_powers)
+            errors = np.maximum(errors, self._relative_error(basis, x, means, beside).max(axis=1))
         if self.rescaling or np.any(frame.excess):
             rescaled, coef = coef, np.ldexp(coef, x_powers - frame.excess - y_powers[:, None])
             intercept = np.ldexp(intercept, -y_powers)
@@ -165,10 +176,11 @@ class Family:
             errors[lost.any(axis=(1, 2))] = np.inf
         return coef, intercept, np.where(self.unique & (errors >= 0), errors, np.inf)
 
-    def _relative_error(self, basis: Array, x: Array, weights: Array) -> Array:
-        lengths = norms(basis.T * weights)
+    def _relative_error(self, basis: Array, x: Array, weights: Array, beside: Any = 0.0) -> Array:
+        parts = zip(panels(basis), panels(weights), strict=True)  # It can be as large as X.
+        lengths = reduce(np.hypot, (norms(part.T * own) for part, own in parts))
         longest = nonzero(lengths.max())
         error = longest * self.pencil.error((lengths / longest) ** 2) + self.stray(weights)
         if self.frame.whitening:
             error += STEP_ROUNDING * norms(self.frame.whitening.origin * weights)
-        return np.where(error == 0, 0.0, error / norms(x * weights)) + STEP_ROUNDING
+        return np.where(error == 0, 0.0, error / (norms(x * weights) + beside)) + STEP_ROUNDING

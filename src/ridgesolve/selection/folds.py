@@ -13,7 +13,7 @@ import numpy as np
 from ridgesolve.data.design import Design
 from ridgesolve.data.rows import Block, Rows
 from ridgesolve.data.summaries import RUN_ROWS_PER_COLUMN, Gram, Shift, gram_of
-from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.threads import THREADED_BLAS_SIZE, tree_reduce
 from ridgesolve.progress import Meter, Progress
 from ridgesolve.selection.case import Case
@@ -160,5 +160,5 @@ def _merge_grams(first: dict[int, Gram], second: dict[int, Gram]) -> dict[int, G
 
 
 def _add_grams(total: Gram, other: Gram) -> Gram:
-    total.rounding = max(total.rounding, other.rounding)
+    total.rounding = max(total.rounding, other.rounding) + UNIT_ROUNDOFF
     return total.merge(other)

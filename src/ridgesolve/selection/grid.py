@@ -90,22 +90,15 @@ def _extension(lams: Array, scores: Array) -> Array:
 
 def _column_decades(case: Case) -> Array:
     """log10 of the lam at which each column's penalty equals its squared norm."""
-    problem, penalty = case.problem, case.problem.penalty
-    if case.has_kernel:  # Rows stand in for columns: the eigenvalues are the same.
+    penalty = case.problem.penalty
+    if case.has_kernel:
         wide = case.routes.wide
-        squares, rescaling = (
-            wide.kernel(single=False).matrix.diagonal() * wide.weights,
-            wide.rescaling,
-        )
-        powers = (
-            rescaling.weight + 2 * rescaling.x[0] * (not problem.standardize) if rescaling else 0
-        )
-        decades = np.log10(squares) - powers * np.log10(2)
-        return decades[np.isfinite(decades)]
-    design = case.design
-    x, _, weight = design.rescaling or (0, 0, 0)
-    decades = np.log10(design.centred_squares[design.ones : design.size])
-    decades -= (2 * x + weight) * np.log10(2) + 2 * np.log10(case.deviations)
+        squares, rescaling = wide.kernel(single=False).squares, wide.rescaling
+    else:
+        design = case.design
+        squares, rescaling = design.centred_squares[design.ones : design.size], design.rescaling
+    x, _, weight = rescaling or (0, 0, 0)
+    decades = np.log10(squares) - (2 * x + weight) * np.log10(2) - 2 * np.log10(case.deviations)
     if penalty is not None:
         decades -= np.log10(penalty if penalty.ndim == 1 else (penalty * penalty).sum(axis=0))
     return decades[np.isfinite(decades)]

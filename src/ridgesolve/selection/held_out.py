@@ -18,7 +18,7 @@ from ridgesolve.ridge import SMALLEST_TOL
 from ridgesolve.selection.case import Case, score_errors
 from ridgesolve.selection.family import PRECISE_WORDS, Family, Frame
 from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
-from ridgesolve.selection.subsets import dense_blocks, run_rows
+from ridgesolve.selection.subsets import dense_blocks, root_rounding, run_rows
 from ridgesolve.selection.sweep import Best, families
 
 DIRECT_SOLUTIONS = 2  # Times the basis size. Up to here partial fractions would save nothing.
@@ -63,7 +63,8 @@ def held_out(
                 continue
         rows = test.problem.rows
         sums = rows.fold(partial(_from_rows, family.pencil, frame), Sums.merge, run_rows(rows))
-        offer(index, factor, sums.squares, _doubts(family, sums), sums.totals)
+        doubts = _doubts(family, sums) + root_rounding(rows) * np.sqrt(sums.squares)
+        offer(index, factor, sums.squares, doubts, sums.totals)
     for place in np.flatnonzero(best.errors > train.tol):
         try:
             roots, doubts, totals = _from_solver(train, test, float(lams[place]), y_sizes)
@@ -92,7 +93,7 @@ def _doubts(family: Family, sums: Sums) -> Array:
     """The error in the norm of the residuals: from the fit, and from evaluating it."""
     pencil, frame = family.pencil, family.frame
     columns, targets = np.split(np.sqrt(sums.column_squares), [len(frame.basis)])
-    terms = targets + pencil.size(columns**2 @ frame.basis**2)
+    terms = targets + pencil.size(np.einsum("i,ij,ij->j", columns**2, frame.basis, frame.basis))
     if frame.origin is not None:
         terms += norms(frame.origin * columns)
     return pencil.error(sums.basis_squares) + family.stray(columns) + STEP_ROUNDING * terms

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ridgesolve.data.checks import require_memory
 from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling
@@ -20,9 +22,7 @@ from ridgesolve.selection.sweep import Best
 
 # Refits stop after some tens of seconds' work. A lam that needs more is marked unreliable instead.
 MOST_REFIT_WORK = 1e12
-REFIT_OVERHEAD = (
-    2e8  # Python's part in a factorisation, in the same unit: a multiplication and addition.
-)
+REFIT_OVERHEAD = 2e8  # Python's part in a factorisation, likewise in multiply-adds.
 
 
 class LeaveOneOut:
@@ -34,6 +34,7 @@ class LeaveOneOut:
     def __init__(self, case: Case, lams: Array, keep_rows: bool = False):
         (n, _), k, count = case.problem.rows.shape, case.problem.rows.targets, len(lams)
         self._case, self._lams, self._keep_rows = case, lams, keep_rows
+        self._y_sizes = case.y_sizes  # Read first, so that no route hides why the data fail.
         if keep_rows:
             require_memory(24 * count * k * n, "keeping every leave-one-out residual")
         # Until `finish`, each hard row adds one to a lam's error, so the fewest hard rows win.
@@ -51,7 +52,7 @@ class LeaveOneOut:
     @property
     def residuals(self) -> Array:
         """By lam, target and row of positive weight, in the user's units."""
-        return self._best.values["rows"] * self._case.y_sizes[:, None]
+        return self._best.values["rows"] * self._y_sizes[:, None]
 
     def relative_stderr(self) -> Array:
         """The standard error of each score over the score: for each target, and then pooled."""
@@ -144,5 +145,6 @@ class LeaveOneOut:
             rows = Rescaling(-exponents, np.zeros(rows.targets, np.intc), 0).apply(rows)
         if penalty is None or penalty.ndim == 1:
             scales = scales**2
-        fixed = scales if penalty is None else penalty * scales
+        fixed: Any = scales if penalty is None else penalty * scales
+        fixed = fixed.tocsr() if issparse(fixed) else fixed
         return Case(replace(problem, rows=rows, standardize=False, penalty=fixed), case.tol)

@@ -17,7 +17,7 @@ from ridgesolve.kernels.floats import Array
 from ridgesolve.selection.case import Case
 from ridgesolve.selection.family import Dual, Family, Frame
 from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
-from ridgesolve.selection.subsets import dense_blocks, numbers_of, run_rows
+from ridgesolve.selection.subsets import dense_blocks, numbers_of, root_rounding, run_rows
 
 HARD_SHARE = 1 / 8  # Of tol: a row is hard if its 1 - leverage may err by more.
 HIGH_LEVERAGE = 0.5  # Below it nothing cancels, so a refit would be no more accurate.
@@ -111,17 +111,15 @@ def _from_primal(case: Case, pencil: Pencil, frame: Frame, scoring: Scoring) -> 
     rows = case.problem.rows
     tally, squares, (df, plain, leveraged), highest = rows.fold(visit, _Pass.merge, run_rows(rows))
 
-    factor, n = scoring.factor, rows.shape[0]
+    factor, n, summing = scoring.factor, rows.shape[0], root_rounding(rows)
     drive = np.where(pencil.trusted[:, None], pencil.drive * factor, np.inf)
     evaluation = pencil.rounding**0.5 * drive
-    slip = (np.minimum(highest * peak, total) + STEP_ROUNDING) / (1 - highest)
+    slip = (np.minimum(highest * peak, total) + STEP_ROUNDING) / (1 - highest) + summing
     doubts = np.sqrt(np.minimum(peak * leveraged, total * plain))[:, None] * drive + evaluation
     doubts += slip[:, None] * np.sqrt(tally.moments[:, 0, :-1])
     roots, spare = np.sqrt(squares), np.maximum(n - df, 0.0)[:, None]
-    root_doubts, df_doubts = (
-        np.sqrt(total)[:, None] * drive + evaluation,
-        total + STEP_ROUNDING * df,
-    )
+    root_doubts = np.sqrt(total)[:, None] * drive + evaluation + summing * roots
+    df_doubts = total + (STEP_ROUNDING + 2 * summing) * df
     gcv_doubts = (root_doubts + roots * df_doubts[:, None] / spare) * n / spare
     return LeftOut(tally, doubts, roots, root_doubts, roots * n / spare, gcv_doubts, df, df_doubts)
 

@@ -96,7 +96,7 @@ def _points(case: Case, lams: Array, progress: Progress) -> Points:
 
     for index, family in families(case, lams, lambda: np.maximum(scoring_errors(), fits.errors)):
         if (fits.errors[index] > case.tol).any():
-            coefs, intercepts, errors = family.coefficients()
+            coefs, intercepts, errors = family.coefficients(case.y_sizes)
             fits.offer(index, errors, coefs=coefs, intercepts=intercepts)
         if (scoring_errors()[index] > case.tol).any():
             found = left_out.offer(index, family)

@@ -12,6 +12,8 @@ b alone. Every error estimate in this package adds up those terms as independent
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -19,10 +21,16 @@ from scipy.linalg.lapack import dtrtri
 from ridgesolve.backends.normal import cholesky_upper
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+from ridgesolve.kernels.lapack import panels
 
 STEP_ROUNDING = 8 * UNIT_ROUNDOFF  # What a factorisation or product adds to an entry, with room.
 FIRST_ORDER_LIMIT = 0.01  # The estimates are of first order, and say nothing of larger errors.
 CHUNK_CELLS = 1 << 19  # Results for several lams at once are held to this size, to stay in cache.
+
+
+def cross(left: Array, right: Array) -> Array:
+    """left' right, summed in panels, so that `blas_rounding` holds for it with any BLAS."""
+    return reduce(iadd, (a.T @ b for a, b in zip(panels(left), panels(right), strict=True)))
 
 
 class Scratch:

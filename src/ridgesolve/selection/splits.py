@@ -57,6 +57,8 @@ def read_splits(cv: Any, case: Case, X: Any, y: Any, groups: Any) -> list[Split]
     places[case.numbers] = np.arange(n)
     if groups is not None and len(groups) != given:
         raise ValueError(f"the lengths differ: X has {given} rows and groups has {len(groups)}")
+    if hasattr(cv, "get_n_splits"):
+        _require_room(n, cv.get_n_splits(X, y, groups))
     if not is_splitter:
         pairs = list(cv)
     elif given == n:
@@ -80,12 +82,18 @@ def row_count(X: Any) -> int:
 def _contiguous(n: int, count: int) -> list[Split]:
     if count > n:
         raise ValueError(f"cv asks for {count} folds, but only {n} rows have positive weight")
+    _require_room(n, count)
     edges = [fold * (n // count) + min(fold, n % count) for fold in range(count + 1)]
     rows = np.arange(n)
     return [
         Split(Side(np.concatenate([rows[:start], rows[stop:]])), Side(rows[start:stop]))
         for start, stop in pairwise(edges)
     ]
+
+
+def _require_room(n: int, count: int) -> None:
+    advice = "cv=None is leave-one-out, and lists no splits"
+    checks.require_memory(24 * n * count, f"listing {count} splits of {n} rows", advice)
 
 
 def _split_kept_rows(splitter: Any, case: Case, groups: Any) -> list[Any]:

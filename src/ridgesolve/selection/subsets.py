@@ -10,11 +10,13 @@ from typing import TypeVar
 import numpy as np
 
 from ridgesolve.data.rows import Block, Rows
-from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, sum_rounding
 
 T = TypeVar("T")
 
 RUN_CELLS = 1 << 22  # Enough blocks to repay the scratch memory that each run sets up.
+SUMMED_ROWS = 1 << 13  # Longer blocks are cut, to limit both scratch memory and a sum's rounding.
+SUM_LANES = 8  # The partial sums that any BLAS keeps in an inner product.
 
 
 class ChosenRows(Rows):
@@ -71,7 +73,18 @@ def run_rows(rows: Rows) -> int:
 
 
 def dense_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
-    return (part for block in blocks for part in block.dense_parts())
+    for part in (part for block in blocks for part in block.dense_parts()):
+        if len(part.Y) <= SUMMED_ROWS:
+            yield part
+        else:
+            starts = range(0, len(part.Y), SUMMED_ROWS)
+            yield from (part.part(slice(start, start + SUMMED_ROWS)) for start in starts)
+
+
+def root_rounding(rows: Rows) -> float:
+    """The relative error of the root of a sum of squares over `dense_blocks`."""
+    n = rows.shape[0]
+    return sum_rounding(min(n, SUMMED_ROWS) // SUM_LANES + n // SUMMED_ROWS) * UNIT_ROUNDOFF / 2
 
 
 def numbers_of(block: Block) -> Array:

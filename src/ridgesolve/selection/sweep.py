@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ridgesolve.data.problem import Problem
-from ridgesolve.errors import Breakdown
+from ridgesolve.errors import Breakdown, IllConditionedError
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.threads import serial_blas
 from ridgesolve.selection.case import Case
@@ -97,7 +97,10 @@ def numerics(problem: Problem) -> Iterator[Any]:
     """The setting for all of this package's work: NaN is checked for, and never warned of."""
     serial = min(problem.rows.shape) in SERIAL_BLAS_SIZES and problem.rows.holdable
     with np.errstate(all="ignore"), serial_blas if serial else nullcontext():
-        yield
+        try:
+            yield
+        except Breakdown as error:  # Of the data's own summary, which every route needs.
+            raise IllConditionedError(f"no lam can be scored: {error}") from None
 
 
 def _windows(lams: Array, waiting: Array, decades: float) -> Iterator[Array]:

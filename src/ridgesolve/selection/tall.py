@@ -16,7 +16,7 @@ from ridgesolve.kernels.floats import Array, nonzero, norms
 from ridgesolve.ridge import DEFAULT_TOL
 from ridgesolve.selection.case import Case
 from ridgesolve.selection.family import PRECISE_WORDS, Blur, Family, Whitening, design_frame
-from ridgesolve.selection.pencil import Pencil
+from ridgesolve.selection.pencil import Pencil, cross
 from ridgesolve.solver.minimum_norm import BLURRED
 from ridgesolve.solver.penalties import penalty_of
 from ridgesolve.solver.plans import is_reduced
@@ -52,9 +52,10 @@ def from_reduced(case: Case, lam: float, ratios: Array) -> Family:
     column_norms, root = np.sqrt(design.squares[:q]), np.sqrt(penalty.diagonal)
     lengths = nonzero(column_norms[root > 0] / root[root > 0])
     span = Reduction(Z, Y, (root * lengths.max()) ** 2).expand(np.eye(n))
-    core, sizes = Z @ span.T, span**2 @ design.squares[:q]
-    pencil = Pencil(core.T @ core, penalty.times(span) @ span.T, ratios, blas_rounding(q), sizes)
-    pencil.load(Y.T @ core, norms(Y.T))
+    core, sizes = cross(Z.T, span.T), span**2 @ design.squares[:q]
+    P = cross(penalty.times(span).T, span.T)
+    pencil = Pencil(cross(core, core), P, ratios, blas_rounding(q), sizes)
+    pencil.load(cross(Y, core), norms(Y.T))
     # The span is rounded too. That moves x out of it about as far as other errors move x within
     # it, in the penalty's norm, except along large columns, which the data pin down.
     loose = 1 / np.maximum(root, column_norms / np.median(lengths))
@@ -118,7 +119,7 @@ def _whitened_gram(shift: Shift, whitening: Whitening, block: Block) -> tuple[Ar
     total = np.zeros((size, size + block.Y.shape[1])), np.zeros(block.Y.shape[1])
     for part in block.dense_parts():
         loaded = whitening.load(shift, part)
-        total = _add(total, (loaded[:, :size].T @ loaded, norms(loaded.T[size:]) ** 2))
+        total = _add(total, (cross(loaded[:, :size], loaded), norms(loaded.T[size:]) ** 2))
     return total
 
 

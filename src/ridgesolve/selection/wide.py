@@ -27,7 +27,7 @@ from ridgesolve.selection.family import (
     design_frame,
     rounded,
 )
-from ridgesolve.selection.pencil import FIRST_ORDER_LIMIT, STEP_ROUNDING, Pencil
+from ridgesolve.selection.pencil import FIRST_ORDER_LIMIT, STEP_ROUNDING, Pencil, cross
 from ridgesolve.selection.standard_form import StandardForm, of_diagonal, of_matrix
 from ridgesolve.solver.dual import WideData
 from ridgesolve.solver.penalties import UNCAPPED_LAM, MatrixPenalty, Penalty, penalty_of
@@ -82,7 +82,7 @@ def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
     rotation, T = _rotate(A, complement, lengths)
     rounding = STEP_ROUNDING * free_cond
 
-    pencil = Pencil(T @ T.T, np.eye(len(T)) * (lam > 0), ratios, blas_rounding(p))
+    pencil = Pencil(cross(T.T, T.T), np.eye(len(T)) * (lam > 0), ratios, blas_rounding(p))
     spread, leak = T.T @ pencil.basis, fit_free @ A
     basis = bound.lift(spread, q) - free.lift(leak @ spread, q)
     origin = free.lift(fit_free @ Y.T, q).T
@@ -135,11 +135,12 @@ def from_whitened_kernel(case: Case, lam: float, ratios: Array) -> Family:
     spread = rounded(lambda words: vectors(words).product(X.T), 1 / root, len(inverse))
     rows, rhs = vectors(2).value.T, vectors(PRECISE_WORDS).product(Y.T).value.T
     damped = slack @ rows
-    pencil = Pencil(spread @ spread.T, damped.T @ damped, ratios, blas_rounding(q))
+    pencil = Pencil(cross(spread.T, spread.T), cross(damped, damped), ratios, blas_rounding(q))
     pencil.load(rhs, norms(rhs))
 
     def make_frame() -> Frame:
-        frame = design_frame(design, penalty, spread.T @ pencil.basis / root[:, None])
+        basis = np.pad(spread.T @ pencil.basis / root[:, None], ((ones, 0), (0, 0)))
+        frame = design_frame(design, penalty, basis)
         if ones:
             y_spreads = np.sqrt(design.squares[q:] / design.squares[0])
             _add_intercept(frame, design.means[1:q], design.means[q:], y_spreads)
@@ -173,16 +174,21 @@ def _kernel_frame(wide: WideData, rows: Array) -> Frame:
     kernel, ones = wide.kernel(single=False), int(wide.problem.fit_intercept)
     shares = wide.weights / wide.weights.sum()
 
-    def spread(block: Block) -> list[tuple[Array, Array, Array]]:
-        centred = block.X - kernel.means[block.numbers, None]
-        return [(centred @ rows, centred @ shares, norms(centred))]
+    p = len(kernel.means)
+    basis, (left, lengths) = np.empty((ones + p, rows.shape[1])), np.empty((2, p))
 
-    parts = zip(*wide.columns.reduce(spread, list.__add__), strict=True)
-    basis, left, lengths = map(np.concatenate, parts)
-    basis *= kernel.inverse_d[:, None]
+    def spread(block: Block) -> None:
+        """Fill in these columns' part. The basis is as large as X, so it is never copied."""
+        own = slice(block.numbers[0], block.numbers[-1] + 1)
+        centred = block.X - kernel.means[own, None]
+        left[own], lengths[own] = centred @ shares, norms(centred)
+        part = np.matmul(centred, rows, out=basis[ones:][own])
+        part *= kernel.inverse_d[own, None]
+
+    wide.columns.reduce(spread, lambda *_: None)
     # The dual solution is measured with weights, which must not hide any of it.
     blur = STEP_ROUNDING * wide.weights.max() ** 0.5 * lengths * kernel.inverse_d
-    shift = Shift(np.zeros(ones + len(basis) + len(wide.Y)), ones)
+    shift = Shift(np.zeros(ones + p + len(wide.Y)), ones)
     frame = Frame(wide.rescaling, shift, basis, np.sqrt(kernel.squares))
     frame.blur = Blur(blur, np.zeros(len(blur)), np.zeros(len(wide.Y)))
     if ones:
@@ -193,8 +199,8 @@ def _kernel_frame(wide: WideData, rows: Array) -> Frame:
 
 
 def _add_intercept(frame: Frame, x_means: Array, y_means: Array, y_spreads: Array) -> None:
-    """Complete a frame of coefficients alone, from what is left of the means after the shift."""
-    frame.basis = np.vstack([-x_means @ frame.basis, frame.basis])
+    """Fill in the basis's first row, from what is left of the means after the shift."""
+    frame.basis[0] = -x_means @ frame.basis[1:]
     first = np.eye(1, len(frame.basis))[0]
     frame.origin = np.outer(y_means, first)
     by_dual = 0 * first if frame.blur is None else np.r_[0.0, frame.blur.by_dual]

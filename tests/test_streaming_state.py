@@ -217,3 +217,48 @@ def test_format_1_is_read():
 def test_an_unknown_or_damaged_state_is_refused(state, message):
     with pytest.raises(ValueError, match=message):
         RidgeAccumulator.from_dict(state)
+
+
+def in_pairs(table, target, rows=2):
+    accumulator = RidgeAccumulator(fit_intercept=True)
+    for start in range(0, len(target), rows):
+        accumulator.update(table[start : start + rows], target[start : start + rows])
+    return accumulator
+
+
+def with_integers(integers, kind):
+    columns = {"a": np.arange(40) % 7, "t": integers}
+    if kind in (pd.DataFrame, pl.DataFrame):
+        return kind(columns | {"b": X[:, 0]})
+    return kind(np.column_stack(list(columns.values())))
+
+
+KINDS = [np.asarray, np.ndarray.tolist, pd.DataFrame, pl.DataFrame]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_close_timestamps_may_share_a_small_batch(kind):
+    table = with_integers(1_700_000_000_000_000_001 + np.arange(40) * 50_000_003, kind)
+    fit = in_pairs(table, y).solve(1.0)
+    assert_promise(fit, np.asarray(table, float), y, 1.0, fit_intercept=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_integers_that_float64_erases_are_refused_across_batches(kind):
+    accumulator = in_pairs(with_integers(2**60 + np.arange(40), kind), y, rows=1)
+    for each in (accumulator, pickle.loads(pickle.dumps(accumulator))):
+        with pytest.raises(ValueError, match=f"X column (1|'t') holds integers from {2**60} to"):
+            each.solve(1.0)
+    # Later rows can give the column range enough.
+    for later in (np.arange(40), 2**61 + np.arange(40)):
+        other = in_pairs(with_integers(later, kind), y)
+        assert accumulator.copy().merge(other).solve(1.0).n_rows == 80
+
+
+def test_integers_follow_their_column_by_name_and_are_judged_in_y_too():
+    table = with_integers(2**60 + np.arange(40), pd.DataFrame)
+    accumulator = RidgeAccumulator().update(table[:1], y[:1])
+    with pytest.raises(ValueError, match="X column 't' holds integers"):
+        accumulator.update(table[["t", "b", "a"]][1:2], y[1:2]).solve(1.0)
+    with pytest.raises(ValueError, match="y column 0 holds integers"):
+        in_pairs(X, 2**60 + np.arange(40), rows=1).solve(1.0)

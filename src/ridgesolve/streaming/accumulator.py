@@ -20,6 +20,7 @@ from ridgesolve.progress import Progress
 from ridgesolve.ridge import DEFAULT_TOL, check_method, solve_problem
 from ridgesolve.streaming.backlog import Backlog, capacity, is_small
 from ridgesolve.streaming.design import SpentRows, StreamProblem
+from ridgesolve.streaming.integers import ranges_of
 from ridgesolve.streaming.layout import Layout
 from ridgesolve.streaming.moments import Moments
 from ridgesolve.streaming.stored import from_state, to_state
@@ -86,8 +87,9 @@ class RidgeAccumulator:
             return self
         weightless = _all_zero(sample_weight)
         weights = np.ones(np.shape(sample_weight)) if weightless else sample_weight
-        problem = read_problem(X, y, sample_weight=weights, progress=progress)
-        (layout, moments, backlog), rows, own = self._state, problem.rows, Layout.of(problem)
+        problem = read_problem(X, y, sample_weight=weights, progress=progress, check_integers=False)
+        (layout, moments, backlog), rows = self._state, problem.rows
+        own = Layout.of(problem, ranges_of(X, y, rows))
         layout, places = layout.join(own) if layout else (_affordable(own), None)
         if weightless:
             with np.errstate(all="ignore"):
@@ -131,6 +133,8 @@ class RidgeAccumulator:
         ------
         IllConditionedError
             If `tol` cannot be certified. The message says what would work.
+        ValueError
+            If a column's integers, over all the batches, are too close for float64 to tell apart.
         """
         check_method(method)
         checks.flags(standardize=standardize)
@@ -139,6 +143,7 @@ class RidgeAccumulator:
         layout, moments = self._settled()
         if layout is None or moments is None:
             raise ValueError("there are no rows to fit yet; call update first")
+        layout.require_distinct_integers()
         problem = StreamProblem(
             SpentRows(moments, layout.names),
             layout.one_target,

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ridgesolve.data.checks import Names
+from ridgesolve.data.checks import Names, require_distinct
 from ridgesolve.data.problem import Problem
 from ridgesolve.kernels.floats import Array
+from ridgesolve.streaming.integers import Ranges, merged
 
 
 class Layout(NamedTuple):
@@ -17,13 +18,19 @@ class Layout(NamedTuple):
     one_target: bool  # y was one-dimensional.
     names: Names
     target_names: Names
+    integers: Ranges
 
     @classmethod
-    def of(cls, problem: Problem) -> Layout:
-        rows = problem.rows
-        return cls(
-            rows.shape[1], rows.targets, problem.one_target, rows.names, problem.target_names
-        )
+    def of(cls, problem: Problem, integers: Ranges) -> Layout:
+        rows, names = problem.rows, (problem.rows.names, problem.target_names)
+        return cls(rows.shape[1], rows.targets, problem.one_target, *names, integers)
+
+    def require_distinct_integers(self) -> None:
+        for place, integers in self.integers.items():
+            table, index, names = "X", place - 1, self.names
+            if index >= self.columns:
+                table, index, names = "y", index - self.columns, self.target_names
+            require_distinct(integers, f"{table} column {names[index] if names else index!r}")
 
     def join(self, other: Layout) -> tuple[Layout, Array | None]:
         """The layout of both, and where `other` has each column of [1, X, Y], if not in order.
@@ -36,7 +43,9 @@ class Layout(NamedTuple):
         y_places = _places("y", self.targets, self.target_names, other.targets, other.target_names)
         places = np.concatenate([[0], 1 + x_places, 1 + self.columns + y_places])
         joined = self._replace(
-            names=self.names or other.names, target_names=self.target_names or other.target_names
+            names=self.names or other.names,
+            target_names=self.target_names or other.target_names,
+            integers=merged(self.integers, other.integers, places),
         )
         return joined, None if (np.diff(places) == 1).all() else places
 

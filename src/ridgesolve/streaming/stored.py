@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgesolve.data.checks import IntegerRange
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.streaming.layout import Layout
 from ridgesolve.streaming.moments import WORDS, Moments
@@ -25,6 +26,7 @@ def to_state(fit_intercept: bool, layout: Layout | None, moments: Moments | None
         "one_target": layout.one_target,
         "feature_names": list(layout.names or ()),
         "target_names": list(layout.target_names or ()),
+        "integers": [[str(n) for n in (j, *ends)] for j, ends in layout.integers.items()],
         "shift": moments.shift.copy(),
         "exponents": moments.exponents.astype(np.int64),
         "products": moments.top.parts.copy(),
@@ -52,15 +54,17 @@ def _contents(state: Any) -> tuple[Layout, Moments]:
         tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels) or None
         for labels in (state["feature_names"], state["target_names"])
     )
+    integers = {int(j): IntegerRange(*map(int, ends)) for j, *ends in state.get("integers", ())}
     width, k = shift.size, squares.size // (WORDS + 1)
     shapes = top.shape, squares.shape, shift.shape, exponents.shape
     if (
         shapes != ((WORDS + 1, width - k, width), (WORDS + 1, k), (width,), (width,))
         or len(names or ()) not in (0, width - k - 1)
         or len(target_names or ()) not in (0, k)
+        or not all(0 < place < width for place in integers)
         or not all(np.isfinite(values).all() for values in (top, squares, shift))
     ):
         raise ValueError("this stored accumulator is damaged: its arrays do not fit together")
-    layout = Layout(width - k - 1, k, bool(state["one_target"]), names, target_names)
+    layout = Layout(width - k - 1, k, bool(state["one_target"]), names, target_names, integers)
     balls = Ball.from_parts(top), Ball.from_parts(squares[:, None])
     return layout, Moments(*balls, shift, exponents, int(state["rows"]))

@@ -52,7 +52,6 @@ def open_table(path: Path, options: argparse.Namespace) -> Iterator[list[Column]
         connection = stack.enter_context(duckdb.connect(config=OFFLINE))
         connection.execute("SET enable_progress_bar = false")
         connection.execute("PRAGMA disable_optimizer")  # It takes minutes over a wide table.
-        connection.execute("SET streaming_buffer_size = '256MB'")  # Parsing need not wait for us.
         try:
             if path.suffix.lower() in (".parquet", ".parq", ".pq"):
                 path.open("rb").close()  # The system's own message says best why it cannot be.

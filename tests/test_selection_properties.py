@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings, target
+from hypothesis import assume, example, given, settings, target
 from hypothesis import strategies as st
 from selection_cases import COLUMNS, PENALTIES, WEIGHTS, draw, fold_errors, path_errors
 
@@ -44,6 +44,8 @@ def test_path_estimates_cover_the_true_errors(case):
 
 
 @given(drawn())
+@example(draw(1122, 11, 15, "timestamp", "zeros", "matrix"))
+@example(draw(1448, 5, 6, "timestamp", "wild", "matrix"))
 def test_fold_estimates_cover_the_true_errors(case):
     X, y, lams, options = case
     best = unless_refused(ridge_cv, X, y, lams, cv=3, **options)

@@ -24,6 +24,7 @@ from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.lapack import panels
 
 STEP_ROUNDING = 8 * UNIT_ROUNDOFF  # What a factorisation or product adds to an entry, with room.
+EIGEN_ROUNDING = 20 * UNIT_ROUNDOFF  # The same for an eigenvalue, where trials reach half of it.
 FIRST_ORDER_LIMIT = 0.01  # The estimates are of first order, and say nothing of larger errors.
 CHUNK_CELLS = 1 << 19  # Results for several lams at once are held to this size, to stay in cache.
 
@@ -82,7 +83,10 @@ class Pencil:
         spread = self.basis * self.basis
         self.noise_squares = self.rounding * (
             squares @ spread + t * (penalties @ spread)
-        ) + STEP_ROUNDING * (1 + t * shares[-1])
+        ) + EIGEN_ROUNDING * (1 + t * shares[-1])
+        if not is_diagonal:  # Then R⁻ᵀPR⁻¹ cancels, and V spreads that rounding over the basis.
+            cancelled = penalties @ inverse**2 @ vectors**2
+            self.noise_squares += STEP_ROUNDING * np.abs(t - 1) * cancelled
         self.drift: Array | None = None
         if not self.trusted.any():
             raise Breakdown("rounding swamps the smallest eigenvalues")

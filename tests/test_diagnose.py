@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
-from ridgesolve import diagnose, exact_ridge, problems, solve_ridge
+from ridgesolve import IllConditionedError, compare, diagnose, exact_ridge, problems, solve_ridge
 
 X = problems.regression(40, 5, correlation=0.99).X
 
@@ -155,3 +155,11 @@ def test_orthogonal_columns_are_cleared():
 def test_bad_input_raises(arguments, message):
     with pytest.raises(ValueError, match=message):
         diagnose(**arguments)
+
+
+def test_weights_beyond_float64_are_refused_by_name():
+    weights = np.r_[1e300, np.full(len(X) - 1, 1e-300)]
+    with pytest.raises(IllConditionedError, match="the weights differ"):
+        diagnose(X, sample_weight=weights)
+    with pytest.raises(IllConditionedError, match="the weights differ"):
+        compare(X, X[:, 0], 1.0, fit_intercept=True, sample_weight=weights)

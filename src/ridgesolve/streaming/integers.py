@@ -22,7 +22,8 @@ Ranges = dict[int, IntegerRange]  # By place in [1, X, Y].
 def ranges_of(X: Any, y: Any, rows: Rows) -> Ranges:
     """Of the columns that may round. One smaller value gives a column range enough."""
     found: Ranges = {}
-    if not isinstance(rows, MemoryRows):
+    floats = type(X) is type(y) is np.ndarray and X.dtype.kind == y.dtype.kind == "f"
+    if floats or not isinstance(rows, MemoryRows):
         return found
     p = rows.shape[1]
     for place in rows.peek(_large_places, 1).tolist():

@@ -19,6 +19,7 @@ from ridgesolve.plots.collinearity import plot_proportions, plot_spectrum
 from ridgesolve.progress import Progress
 from ridgesolve.solver.minimum_norm import Dependence
 from ridgesolve.study.aliasing import exact_dependencies, solver_rank
+from ridgesolve.study.factoring import factored_design
 from ridgesolve.tables import Table, Tabular, printable
 
 INTERCEPT = "(intercept)"
@@ -158,8 +159,8 @@ def diagnose(
         progress=progress,
     )
     (n, p), ones = problem.rows.shape, int(fit_intercept)
+    design = factored_design(problem)
     with np.errstate(all="ignore"):
-        design = problem.design()
         root = design.triangle().root().copy()
         root[0, ones:] += root[0, 0] * design.x_shift  # Undo the shift, if there is one.
         dependence = Dependence.of(design)

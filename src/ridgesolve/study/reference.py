@@ -15,6 +15,7 @@ from ridgesolve.fit import RidgeFit
 from ridgesolve.kernels.floats import Array
 from ridgesolve.ridge import SMALLEST_TOL, solve_problem
 from ridgesolve.solver.solution import error_weights, relative_error
+from ridgesolve.study.factoring import factored_design
 
 REFERENCES = ("auto", "exact", "refined")
 # Rational arithmetic takes about a second at either limit: the entries of [X, y], and the order of
@@ -65,10 +66,8 @@ def by_target(coef: Array) -> Array:
 
 
 def _column_norms(problem: Problem) -> Array:
-    """Weighted, centred with an intercept, and up to a common factor. This checks the data too."""
-    with np.errstate(all="ignore"):
-        design = problem.design()
-        design.triangle()
+    """Weighted, centred with an intercept, and up to a common factor."""
+    design = factored_design(problem)
     scaled = np.sqrt(np.maximum(design.centred_squares[design.ones : design.size], 0.0))
     rescaling = design.rescaling
     return np.ldexp(scaled, rescaling.x.min() - rescaling.x) if rescaling else scaled

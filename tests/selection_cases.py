@@ -34,6 +34,8 @@ def draw(seed, n, p, columns, weights, penalty):
     }
     # Where columns are dependent only to within rounding, lam = 0 has no one exact answer.
     blurred = columns in ("spectrum", "offset") and weights in ("stiff", "wild")
+    if blurred and penalty == "zeros" and not options["penalty"].any():  # That is lam = 0 too.
+        options["penalty"][0] = 1.0
     zero = [0.0] * (not rng.integers(3) and not blurred)
     lams = np.r_[zero, 10 ** rng.uniform(-13, 8, 2), rng.uniform(0.1, 9)]
     return Drawn(X, y if rng.integers(2) else y[:, 0], lams, options)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from cases import DIRECT_METHODS, STORAGE, check_promise, random_case
+from cases import DIRECT_METHODS, STORAGE, check_promise, is_rounded_rank, random_case
 
 from ridgesolve import IllConditionedError
 from ridgesolve.tables import Table
@@ -34,7 +34,7 @@ def outcomes(seed):
     for method in METHODS:
         try:
             if method == "refine=False":
-                found.append(plain(case, DIRECT_METHODS[1 + seed // 4 % 4], conds[1]))
+                found.append(plain(case, DIRECT_METHODS[1 + seed // 4 % 4]))
             else:
                 found.append(check_promise(case, method, storage, tol, conds))
         except Exception as error:
@@ -42,12 +42,12 @@ def outcomes(seed):
     return found
 
 
-def plain(case, method, scaled_cond):
+def plain(case, method):
     try:
         fit = case.solve(method, refine=False)
     except IllConditionedError:
         return None
-    if fit.error_bound == np.inf or (1e14 < scaled_cond < np.inf and not case.lam):
+    if fit.error_bound == np.inf or is_rounded_rank(case, fit):
         return None
     assert case.error(fit) <= fit.error_bound
     return case.error(fit), fit.error_bound

@@ -174,17 +174,21 @@ def check_promise(case, method, storage="C", tol=1e-12, conds=None):
     if fit is None:
         assert not promised, f"refused at a scaled cond of {scaled:.1e}"
         return None
-    exact_rank = _exact_rank(case) if fit.rank < case.X.shape[1] else fit.rank
-    if fit.rank < exact_rank:  # Dependent only to within rounding, so the exact answer is another.
+    if is_rounded_rank(case, fit):
         assert scaled > 1e14
         return None
     error = case.error(fit)
     assert error <= fit.error_bound <= tol
-    assert fit.rank == exact_rank
+    assert fit.rank == (case.X.shape[1] if scaled < np.inf else _exact_rank(case))
     assert method in ("auto", fit.method)
     if promised:
         assert abs(fit.cond / cond - 1) <= 0.1, f"cond is {cond:.3g}, not {fit.cond:.3g}"
     return error, fit.error_bound
+
+
+def is_rounded_rank(case, fit):
+    """Whether columns are dependent only to within rounding. The exact answer is then another."""
+    return fit.rank < case.X.shape[1] and fit.rank < _exact_rank(case)
 
 
 def _exact_rank(case):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import DIRECT_METHODS, STORAGE, cases, check_promise
+from cases import DIRECT_METHODS, STORAGE, cases, check_promise, random_case
 from hypothesis import assume, given, target
 from hypothesis import strategies as st
 from oracle import assert_promise, error_between, true_error
@@ -33,6 +33,13 @@ def solvable():
 def test_a_call_is_right_or_refuses_fairly(method, case, storage, tol):
     if found := check_promise(case, method, storage, tol):
         target(found[0] / found[1], label="true error / bound")
+
+
+@pytest.mark.parametrize(("seed", "method"), [(17647, "qr"), (21753, "qr"), (4030, "cg")])
+def test_a_correction_that_is_mostly_rounding_proves_nothing(seed, method):
+    """Past cond 1e16 its energy can cancel to zero, and a run of CG can make things worse."""
+    for storage, tol in (("F", 1e-6), ("C", 1e-12), ("F", 1e-15)):
+        check_promise(random_case(seed), method, storage, tol)
 
 
 @every_method

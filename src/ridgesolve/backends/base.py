@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ridgesolve.errors import Breakdown
-from ridgesolve.kernels.floats import Array, norms
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms
 
 TRUSTED_CONTRACTION = 0.5  # A rounding analysis that promises less is too close to call.
 # Equal rows after a dominant one can round this many times worse than Householder QR usually does.
@@ -55,7 +55,10 @@ class Factor:
     def correct(self, gradient: Array) -> Correction:
         delta = self.solve(gradient)
         energy = np.sqrt(np.abs(np.vecdot(gradient, delta)))
-        return Correction(delta, energy, energy * self.contraction / (1 - self.contraction))
+        # Rounding the gradient to float64 can hide a weak direction behind a strong one.
+        hidden = 2 * UNIT_ROUNDOFF * (np.abs(gradient) @ self.spread)
+        leftover = (energy * self.contraction + hidden) / (1 - self.contraction)
+        return Correction(delta, energy, leftover)
 
     def reach(self, weights: Array) -> Array:
         """For each row of weights, a bound on ||weights * e|| over errors e of unit energy."""

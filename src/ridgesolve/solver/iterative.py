@@ -92,8 +92,8 @@ class IterativeFactor(Factor):
             self._energy_before[wanted] = energy[wanted]
         delta = self._with_intercept(coef, mean)
         self._x = self._x + delta
-        # A run does not raise the error's energy, and only the next true residual shows its gain.
-        return Correction(delta, np.zeros(len(energy)), energy, exhausted=not wanted.any())
+        leftover = np.where(wanted, np.inf, energy)  # Only the next true residual can judge a run.
+        return Correction(delta, np.zeros(len(energy)), leftover, exhausted=not wanted.any())
 
     def reach(self, weights: Array) -> Array:
         return (weights * self.spread).max(axis=1) * [1.0, self._design.norm_doubt]

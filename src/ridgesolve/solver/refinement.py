@@ -19,11 +19,11 @@ import numpy as np
 from ridgesolve.backends.base import TRUSTED_CONTRACTION, Factor
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.ball import Ball
-from ridgesolve.kernels.floats import SMALLEST_FLOAT, UNIT_ROUNDOFF, Array, norms
+from ridgesolve.kernels.floats import SMALLEST_FLOAT, Array, norms
 
 WORDS = (2, 3, 4, 6)  # Six serve cond 1e14 with a residual 1e40 times the fit.
 MOST_STEPS = 120  # At the slowest contraction accepted, enough for 30 digits.
-HOPELESS_SPREAD = 1 / UNIT_ROUNDOFF  # Past this scaled condition number, a factor is only noise.
+HOPELESS_SPREAD = 1e15  # Past this scaled condition number, a solve is mostly rounding.
 # A probe must shrink errors by PROBE_SHRINK in PROBE_STEPS steps: a contraction of 0.55 or less.
 PROBE_STEPS, PROBE_SHRINK, PROBES = 19, 1e-5, 2
 PROBED_CONTRACTION = 0.75  # What the bound then assumes.

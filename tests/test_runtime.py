@@ -14,6 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ridgesolve import problems, solve_ridge
+from ridgesolve.kernels.threads import serial_blas
 
 
 def answer(method="auto"):
@@ -57,6 +58,16 @@ def test_threads_get_the_same_answer_and_limits_are_restored(method):
     with threadpool_limits(1):
         assert solve() == expected
         assert set(blas_limits()) == {1}
+
+
+def test_limits_survive_one_thread_entering_and_another_leaving():
+    limits = blas_limits()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(serial_blas.__enter__).result()
+        serial_blas.__exit__()
+        assert blas_limits() == limits
+        with threadpool_limits(1):  # The other thread is alive, and must not be in control.
+            assert set(blas_limits()) == {1}
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork")

@@ -38,24 +38,19 @@ class _SerialBlas:
         with self.lock:
             if not self.users:
                 self.limits = _blas_limits()
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
+                _set_blas_limits([1] * len(self.limits))
             self.users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self._restore()
+                _set_blas_limits(self.limits)
 
     def reset_after_fork(self) -> None:
         if self.users:
-            self._restore()
+            _set_blas_limits(self.limits)
         self.lock, self.users = threading.Lock(), 0
-
-    def _restore(self) -> None:
-        for library, limit in zip(_blas_libraries(), self.limits, strict=True):
-            library.set_num_threads(limit)
 
 
 serial_blas = _SerialBlas()
@@ -153,6 +148,16 @@ class _Tree(Generic[T]):
 
 def _blas_limits() -> list[int]:
     return [library.get_num_threads() or 1 for library in _blas_libraries()]
+
+
+def _set_blas_limits(limits: list[int]) -> None:
+    for library, limit in zip(_blas_libraries(), limits, strict=True):
+        # Other layers keep a limit for each thread, which the last one out could not restore.
+        if getattr(library, "threading_layer", None) == "pthreads":
+            library.set_num_threads(limit)
+            # Since threadpoolctl 3.8, a thread that sets a limit locks all others out until this.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
 
 @cache

@@ -40,7 +40,7 @@ def normal_product(rows: Rows, means: Array, vectors: Array) -> Array:
     products = []
     for start in range(0, len(vectors), 2):
         pair = vectors[start : start + 2]
-        visit = partial(_sparse_product, np.stack(list(pair), axis=1), pair @ means)
+        visit = partial(_sparse_product, np.ascontiguousarray(pair), tuple(-(pair @ means)))
         products.append(_centred(rows.fold(visit, _add, rows.shape[0] // PRODUCT_RUNS), means))
     return products[0] if len(products) == 1 else np.vstack(products)
 
@@ -99,18 +99,18 @@ def _dense_product(vectors: Array, offsets: Array, block: Block) -> Array:
     return _pulled(block, block.X @ vectors - offsets)
 
 
-def _sparse_product(pair: Array, offsets: Array, blocks: Iterator[Block]) -> Array:
-    from ridgesolve.kernels.sparse import add_normal_product, sort_rows
+def _sparse_product(pair: Array, offsets: tuple[float, ...], blocks: Iterator[Block]) -> Array:
+    from ridgesolve.kernels.sparse import add_normal_product, new_slots, sort_rows
 
-    out, lanes = np.zeros((len(pair) + 1, pair.shape[1])), (0.0,) * pair.shape[1]
+    slots = new_slots(pair)
     for block in blocks:
         if not hasattr(block.X, "by_length"):  # The block is our own view, made for this solve.
             data, columns, starts = block.csr
             narrow = np.uint16 if block.X.shape[1] <= 1 << 16 else columns.dtype
             csr = (np.empty_like(data), np.empty(len(columns), narrow), np.empty_like(starts))
             block.X.by_length = csr, sort_rows(csr, block.csr, block.weights_or_none)
-        add_normal_product(out, *block.X.by_length, pair, offsets, lanes)
-    return out
+        add_normal_product(slots, *block.X.by_length, offsets)
+    return slots[:, 1].T.copy().T  # The layout in which they are merged and used.
 
 
 def _rhs(y_means: Array, targets: slice | Array, block: Block) -> Array:

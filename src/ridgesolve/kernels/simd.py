@@ -71,7 +71,7 @@ class Wire:
     def call(self, name: str, *others: Wire) -> Wire:
         kind = self.value.type
         values = [self.value, *(other.value for other in others)]
-        name = f"llvm.{name}.{f'v{LANES}' if kind == _VECTOR else ''}f64"
+        name = f"llvm.{name}.{'' if kind == _DOUBLE else f'v{kind.count}'}f64"
         signature = ir.FunctionType(kind, [kind] * len(values))
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return Wire(self.builder, self.builder.call(function, values))
@@ -96,7 +96,7 @@ class Address:
     def repeat(self, like: Wire) -> Wire:
         """The scalar here, as wide as `like`."""
         scalar = self.read(_DOUBLE)
-        return _pack([scalar] * LANES) if like.value.type == _VECTOR else scalar
+        return pack([scalar] * LANES) if like.value.type == _VECTOR else scalar
 
     def write(self, wire: Wire) -> None:
         self.builder.store(wire.value, self._pointer(wire.value.type), align=8)
@@ -105,11 +105,16 @@ class Address:
         return self.builder.inttoptr(self.value, kind.as_pointer())
 
 
-def _pack(scalars: list[Wire]) -> Wire:
-    builder, packed = scalars[0].builder, _VECTOR(ir.Undefined)
+def pack(scalars: list[Wire]) -> Wire:
+    builder, packed = scalars[0].builder, ir.VectorType(_DOUBLE, len(scalars))(ir.Undefined)
     for lane, scalar in enumerate(scalars):
         packed = builder.insert_element(packed, scalar.value, ir.IntType(32)(lane))
     return Wire(builder, packed)
+
+
+def unpack(packed: Wire) -> list[Wire]:
+    builder, lanes = packed.builder, map(ir.IntType(32), range(packed.value.type.count))
+    return [Wire(builder, builder.extract_element(packed.value, lane)) for lane in lanes]
 
 
 def traced(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -155,7 +160,7 @@ def _like_first(*kinds: Any) -> Any:
 
 @traced(_a_vector)
 def splat(scalar: Wire) -> Wire:
-    return _pack([scalar] * LANES)
+    return pack([scalar] * LANES)
 
 
 @traced(_a_vector)
@@ -171,7 +176,7 @@ def gather(address: Address, stride: Address, count: Address) -> Wire:
     for lane in map(last.type, range(LANES)):
         index = builder.select(builder.icmp_signed("<", lane, last), lane, last)
         scalars.append(address.step(Address(builder, builder.mul(stride.value, index)), 1))
-    return _pack([place.read(_DOUBLE) for place in scalars])
+    return pack([place.read(_DOUBLE) for place in scalars])
 
 
 @traced(_nothing)

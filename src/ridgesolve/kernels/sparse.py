@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
+from numba import types
 
 from ridgesolve.kernels import simd
 from ridgesolve.kernels.dense import PREFETCH_BYTES, address
 from ridgesolve.kernels.floats import Array
 from ridgesolve.kernels.jit import compiled
+from ridgesolve.kernels.simd import Address, Wire
 
 Csr = tuple[Array, Array, Array]  # data, indices, indptr
 
 SORTED_ROWS, SORTED_LENGTHS = 512, 64  # That many rows stay in cache; longer ones gain nothing.
+LINE_FLOATS = 8
 
 # Unsigned indices spare Numba its test for negative ones, which would double the time.
 index = np.uintp
@@ -90,36 +93,64 @@ def sort_rows(out: Csr, csr: Csr, weights: Array) -> Array:
     return sorted_weights
 
 
-@compiled
-def add_normal_product(
-    out: Array, csr: Csr, weights: Array, v: Array, offsets: Array, lanes: tuple[float, ...]
-) -> None:
-    """With u = W (X v - offsets): out[:-1] += X'u and out[-1] += sum(u), for one or two vectors.
+@simd.traced(lambda sums, *others: sums)
+def _gather(sums: list[Wire], x: Wire, slot: Address) -> list[Wire]:
+    total = simd.pack(sums)
+    return simd.unpack(simd.pack([x] * len(sums)).fma(slot.read(total.value.type), total))
 
-    The vectors are interleaved, so the second costs no further visits to memory.
+
+@simd.traced(lambda *kinds: types.none)
+def _scatter(factors: list[Wire], x: Wire, slot: Address) -> None:
+    factor, place = simd.pack(factors), slot.next(len(factors))
+    place.write(simd.pack([x] * len(factors)).fma(factor, place.read(factor.value.type)))
+
+
+@simd.traced(lambda values, factor: values)
+def _scaled(values: list[Wire], factor: Wire) -> list[Wire]:
+    return [value * factor for value in values]
+
+
+@compiled
+def new_slots(vectors: Array) -> Array:
+    """For each column, its entries of v and then zeros for X'u. One more slot is for sum(u).
+
+    A row reads and writes the same columns, so it then visits each one's cache line only once.
+    """
+    k, p = vectors.shape
+    space = np.empty((p + 1) * 2 * k + LINE_FLOATS)
+    aligned = -(address(space) // 8) % LINE_FLOATS
+    slots = space[aligned : aligned + (p + 1) * 2 * k].reshape(p + 1, 2, k)
+    for t in range(k):
+        for j in range(p):
+            slots[j, 0, t], slots[j, 1, t] = vectors[t, j], 0.0
+    slots[p] = 0.0
+    return slots
+
+
+@compiled
+def add_normal_product(slots: Array, csr: Csr, weights: Array, offsets: tuple[float, ...]) -> None:
+    """With u = W (X v + offsets), add X'u and sum(u) to the slots, for one or two vectors v.
+
+    Each row is summed while the one before it is added to the result, to hide the sum's latency.
     """
     data, columns, starts = csr
-    both, flat_v, flat_out = len(lanes) == 2, v.reshape(-1), out.reshape(-1)
-    step, one, first_total, second_total = index(len(lanes)), index(1), 0.0, 0.0
-    for i in range(len(starts) - 1):
-        first, second = -offsets[0], -offsets[-1]
-        _prefetch(csr, starts[i], starts[i + 1], PREFETCH_BYTES)
-        for e in range(index(starts[i]), index(starts[i + 1])):
-            j = index(columns[e]) * step
-            first += data[e] * flat_v[j]
-            if both:
-                second += data[e] * flat_v[j + one]
-        if len(weights):
-            first, second = first * weights[i], second * weights[i]
-        first_total, second_total = first_total + first, second_total + second
-        for e in range(index(starts[i]), index(starts[i + 1])):
-            j, x = index(columns[e]) * step, data[e]
-            flat_out[j] += x * first
-            if both:
-                flat_out[j + one] += x * second
-    out[-1, 0] += first_total
-    if both:
-        out[-1, 1] += second_total
+    base, size, count = address(slots), 16 * len(offsets), len(starts) - 1
+    u, behind = offsets, index(0)
+    for i in range(count + 1):
+        first, last, sums = index(starts[i]), index(starts[min(i + 1, count)]), offsets
+        shared = min(last - first, first - behind)
+        for line in range(2):
+            simd.prefetch(address(data) + 8 * starts[i] + 64 * line + PREFETCH_BYTES)
+        for e in range(shared):
+            sums = _gather(sums, data[first + e], base + size * np.intp(columns[first + e]))
+            _scatter(u, data[behind + e], base + size * np.intp(columns[behind + e]))
+        for e in range(first + shared, last):
+            sums = _gather(sums, data[e], base + size * np.intp(columns[e]))
+        for e in range(behind + shared, first):
+            _scatter(u, data[e], base + size * np.intp(columns[e]))
+        if i < count:
+            u, behind = _scaled(sums, weights[i]) if len(weights) else sums, first
+            _scatter(u, 1.0, base + size * (len(slots) - 1))
 
 
 @compiled

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import reduce
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from ridgesolve.kernels import simd
@@ -35,9 +34,7 @@ def _add_multiple(out: Address, factor: Wire, other: Address) -> None:
 
 @simd.traced(lambda *kinds: types.float64)
 def _sum_lanes(first: Wire, second: Wire) -> Wire:
-    builder, both = first.builder, (first + second).value
-    lanes = [Wire(builder, builder.extract_element(both, ir.IntType(32)(i))) for i in range(LANES)]
-    return reduce(Wire.__add__, lanes)
+    return reduce(Wire.__add__, simd.unpack(first + second))
 
 
 @compiled

@@ -185,6 +185,12 @@ def test_extreme_targets_weights_and_lams(method, y_scale, weight, lam, rng):
 
 
 @every_method
+def test_wide_with_a_faint_penalty_and_no_dominant_column(method, rng):
+    X, y = rng.integers(-9, 10, (64, 201)), rng.integers(-9, 10, 64)
+    check(X, y, 2.0**-4, method, penalty=np.ones(201))
+
+
+@every_method
 def test_very_wide_and_well_conditioned(method, rng):
     check(rng.random((10, 500)) / 10, rng.random(10), 0.2, method)
 

@@ -27,7 +27,7 @@ def substitution(upper: Array) -> Solve:
     def solve(rhs: Array) -> Array:
         if rhs.size * len(upper) > SHARED_SOLVE_WORK and len(rhs) > 1 and upper.itemsize == 8:
             return solve_in_shares(upper, rhs)
-        if len(rhs) > 1 or len(upper) < VECTOR_SOLVE_SIZE:
+        if len(rhs) != 1 or len(upper) < VECTOR_SOLVE_SIZE:
             return routine(lapack, "potrs", upper)(upper, rhs.T)[0].T
         trsv = routine(blas, "trsv", upper)
         return trsv(upper, trsv(upper, rhs[0], trans=1))[None]

@@ -43,6 +43,16 @@ def test_a_correction_that_is_mostly_rounding_proves_nothing(seed, method):
 
 
 @every_method
+def test_huge_constant_columns_that_only_a_faint_matrix_penalty_holds(method):
+    assert check_promise(random_case(34838), method)
+
+
+def test_the_svd_answers_up_to_the_promised_limit():
+    """LAPACK's SVD of this triangle, at cond 8e13, is too coarse to refine as it comes."""
+    assert check_promise(random_case(62682), "svd")
+
+
+@every_method
 @pytest.mark.parametrize("log_lam", [0, -8, -16, -22, -25])
 @pytest.mark.parametrize("residual", [1.0, 1e6])
 def test_exactly_collinear_columns_with_a_large_residual(method, log_lam, residual):

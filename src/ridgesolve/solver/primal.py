@@ -34,11 +34,15 @@ class Primal:
         ones, rescaling = design.ones, design.rescaling
         self.column_norms = np.sqrt(design.centred_squares[ones : design.size])
         exponents, excess = rescaling.x if rescaling else 0, self.penalty.excess
-        # A column of zeros, or a constant beside an intercept, has a coefficient of exactly zero.
+        # The data do not pull on a column of zeros, or on a constant beside an intercept. Under a
+        # diagonal penalty its coefficient is then exactly zero.
+        self._blank: Array | None = None
         self._unseen: Array | None = None
-        if np.count_nonzero(self.column_norms) < design.size - ones and self.penalty.is_diagonal:
-            self._unseen = (design.squares[: design.size] == 0) & (self.penalty.diagonal > 0)
-            excess = np.where(self._unseen[ones:], NO_WEIGHT, excess)
+        if np.count_nonzero(self.column_norms) < design.size - ones:
+            self._blank = design.squares[: design.size] == 0
+            if self.penalty.is_diagonal:
+                self._unseen = self._blank & (self.penalty.diagonal > 0)
+                excess = np.where(self._unseen[ones:], NO_WEIGHT, excess)
         self.weights = np.zeros((2, design.size))  # The intercept is no part of the error.
         self.weights[:, ones:] = error_weights(self.column_norms, exponents, excess)
 
@@ -72,6 +76,8 @@ class Primal:
         found = self.design.pull(x, None if homogeneous else self.targets)
         noise = np.sqrt(found.noise)
         value = found.columns
+        if self._blank is not None:  # A huge constant's rounding would swamp a small penalty.
+            value.parts[:, :, self._blank] = 0.0
         if self.lam:
             pulled, penalty_noise = self.penalty.pull(x)
             value, noise = value - pulled, noise + penalty_noise

@@ -78,6 +78,16 @@ def test_dependent_columns_and_a_category_with_one_row():
     assert path.cond[1] == np.inf
 
 
+@pytest.mark.parametrize("penalty", [None, np.array([2.0, 3.0, 5.0]), problems.differences(3)])
+def test_cond_with_a_ones_column_that_standardising_leaves_free(penalty):
+    X, y = problems.regression(20, 2)
+    X, scales = np.column_stack([np.ones(20), X]), np.r_[1, X.std(axis=0)]
+    root = np.eye(3) if penalty is None else penalty if penalty.ndim == 2 else np.diag(penalty**0.5)
+    stacked = np.vstack([X / scales, 3 * root * [0, 1, 1]])
+    path = ridge_path(X, y, [9.0], standardize=True, penalty=penalty)
+    assert path.cond[0] == pytest.approx(np.linalg.cond(stacked) ** 2, rel=0.1)
+
+
 @pytest.mark.parametrize("shape", [(20, 6), (8, 8), (7, 16)])
 @pytest.mark.parametrize("kind", ["zeros", "differences", "redundant"])
 def test_penalties_with_a_null_space(shape, kind):

@@ -16,12 +16,12 @@ from ridgesolve.data.summaries import Shift
 from ridgesolve.kernels.ball import Ball
 from ridgesolve.kernels.floats import SMALLEST_NORMAL, UNIT_ROUNDOFF, Array, nonzero, norms
 from ridgesolve.kernels.lapack import panels
-from ridgesolve.selection.pencil import STEP_ROUNDING, Pencil, Scratch
+from ridgesolve.selection.pencil import FAINTEST_DATA, STEP_ROUNDING, Pencil, Scratch
 from ridgesolve.solver.penalties import Penalty
 from ridgesolve.solver.solution import error_weights
 
 PRECISE_WORDS = 3  # Shift, basis and residual can each cancel up to a word between them.
-BLOCK_SHARE = 1 / 32  # Of a whitened column's norm: errors this small add up over 1,000 blocks.
+BLOCK_SHARE = FAINTEST_DATA / 32  # Errors this small in each of 1,000 blocks add up to that.
 
 
 class Whitening(NamedTuple):

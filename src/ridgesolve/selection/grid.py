@@ -10,7 +10,7 @@ import numpy as np
 from ridgesolve.data import checks
 from ridgesolve.errors import Breakdown
 from ridgesolve.kernels.floats import Array
-from ridgesolve.selection.case import Case
+from ridgesolve.selection.case import SMALLEST_SCORE, Case
 from ridgesolve.selection.sweep import builders
 
 Found = TypeVar("Found", bound=tuple[Any, ...])
@@ -82,6 +82,7 @@ def _extension(lams: Array, scores: Array) -> Array:
     steps, more = np.arange(1, GROWTH_DECADES * density + 1) / density, [np.empty(0)]
     for end, inner, sign in ((0, density, -1), (-1, -1 - density, 1)):
         falling = scores[end] < (1 - SETTLED_GAIN) * scores[inner]
+        falling &= scores[end] > SMALLEST_SCORE  # Nothing is to be gained on an exact fit.
         if (falling & (scores[end] == scores.min(axis=0))).any():
             more.append(logs[end] + sign * steps)
     found = np.concatenate(more)

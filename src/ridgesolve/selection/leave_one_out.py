@@ -12,17 +12,20 @@ from scipy.sparse import issparse
 
 from ridgesolve.data.checks import require_memory
 from ridgesolve.data.rescaling import SAFE_EXPONENT, Rescaling
-from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.floats import Array, norms
 from ridgesolve.progress import Meter, Progress
 from ridgesolve.selection.case import Case, score_errors
 from ridgesolve.selection.family import Family
+from ridgesolve.selection.hard_rows import left_out_in_turn
 from ridgesolve.selection.held_out import held_out
 from ridgesolve.selection.leverage import LeftOut, Tally, leave_out, pooling
-from ridgesolve.selection.sweep import Best
+from ridgesolve.selection.sweep import Best, families
+from ridgesolve.selection.tall import from_whitened
 
 # Refits stop after some tens of seconds' work. A lam that needs more is marked unreliable instead.
 MOST_REFIT_WORK = 1e12
 REFIT_OVERHEAD = 2e8  # Python's part in a factorisation, likewise in multiply-adds.
+JOINT_SHARE = 1 / 4  # Of tol: what hard rows from a shared refit may add to a score's error.
 
 
 class LeaveOneOut:
@@ -37,13 +40,9 @@ class LeaveOneOut:
         self._y_sizes = case.y_sizes  # Read first, so that no route hides why the data fail.
         if keep_rows:
             require_memory(24 * count * k * n, "keeping every leave-one-out residual")
-        # Until `finish`, each hard row adds one to a lam's error, so the fewest hard rows win.
+        self.errors = np.full(count, np.inf)  # Until `finish`, each hard row adds one.
         self._best = Best(count, moments=(3, k + 1), doubts=(k,), rows=(k, n * keep_rows))
         self._hard: dict[int, Array] = {}
-
-    @property
-    def errors(self) -> Array:
-        return self._best.errors
 
     @property
     def roots(self) -> Array:
@@ -74,12 +73,15 @@ class LeaveOneOut:
             numbers, hard = (
                 np.concatenate(part, axis=-1) for part in zip(*tally.hard, strict=True)
             )
-            errors = errors + hard.sum(axis=1)
+        # Offers are ranked by the refits that they leave. One that misses tol may leave all n.
+        ranks = errors + hard.sum(axis=1)
+        self.errors[index] = np.minimum(self.errors[index], ranks)
+        ranks += (errors > case.tol) * case.problem.rows.shape[0] / 2
         if tally.hard or self._hard:
-            for at in np.flatnonzero(errors < self.errors[index]):
+            for at in np.flatnonzero(ranks < self._best.errors[index]):
                 self._hard[index[at]] = np.searchsorted(case.numbers, numbers[hard[at]])
         rows = {"rows": np.concatenate([r for _, r in tally.rows], axis=2)} if tally.rows else {}
-        self._best.offer(index, errors, moments=tally.moments, doubts=doubts, **rows)
+        self._best.offer(index, ranks, moments=tally.moments, doubts=doubts, **rows)
         return found
 
     def finish(self, progress: Progress) -> None:
@@ -89,6 +91,9 @@ class LeaveOneOut:
         n, p = self._case.problem.rows.shape
         if n == 1:
             return
+        for place in np.flatnonzero(self.errors > self._case.tol):
+            self._settle(place, complete=not len(self._hard.get(place, ())))
+        self._refit_jointly()
         affordable = MOST_REFIT_WORK / (n * p * min(n, p) + REFIT_OVERHEAD)
         affordable = self._refit(self._hard, affordable, progress)
         hopeless = np.flatnonzero(self.errors > self._case.tol)
@@ -96,6 +101,34 @@ class LeaveOneOut:
             for values in self._best.values.values():
                 values[hopeless] = 0.0
             self._refit(dict.fromkeys(hopeless.tolist(), np.arange(n)), affordable, progress)
+
+    def _refit_jointly(self) -> None:
+        """Complete what lams one refit without all their hard rows is accurate for."""
+        case, n, k = self._with_fixed_scales, self._case.problem.rows.shape[0], len(self._y_sizes)
+        wanted = {
+            at: rows for at, rows in self._hard.items() if 0 < len(rows) < n and self._lams[at]
+        }
+        places, rows = list(wanted), np.unique(np.concatenate([np.empty(0, int), *wanted.values()]))
+        if not (case.is_penalised and 1 < len(rows) < n):
+            return
+        train, test = case.subset(np.delete(np.arange(n), rows)), case.subset(rows)
+        own = [np.searchsorted(rows, wanted[place]) for place in places]
+        best = Best(len(places), residuals=(k, len(rows)), doubts=(k,))
+        for index, family in families(
+            train, self._lams[places], lambda: best.errors, from_whitened
+        ):
+            factor = self._case.to_score(family.rescaling, self._y_sizes)[:, None]
+            for at, residuals, errors in left_out_in_turn(family, test.problem.rows):
+                chosen, residuals = own[index[at]], factor * residuals
+                roots = np.hypot(self.roots[places[index[at]]], norms(residuals[:, chosen]))
+                doubts = norms(factor * errors[:, chosen])[None]
+                relative = score_errors(roots[None], doubts) / JOINT_SHARE
+                best.offer(index[[at]], relative, residuals=residuals[None], doubts=doubts)
+        for at in np.flatnonzero(best.errors <= case.tol):
+            place, found = places[at], best.values["residuals"][[at]][:, :, own[at]]
+            self._count([place], self._hard[place], found, best.values["doubts"][[at]])
+            self._hard[place] = np.empty(0, int)
+            self._settle(place)
 
     def _refit(self, hard: dict[int, Array], affordable: float, progress: Progress) -> float:
         """Complete these lams' sums with these rows. Returns how many factorisations are left."""
@@ -109,28 +142,42 @@ class LeaveOneOut:
             for row, places in needs.items():
                 if affordable <= 0:
                     break
-                affordable -= self._add_row(row, places)
-                missing.update({place: missing[place] - 1 for place in places})
+                # Once a refit has failed at some lam, no other can save its score.
+                if places := [place for place in places if np.isfinite(self.roots[place]).all()]:
+                    affordable -= self._add_row(row, places)
+                    missing.update({place: missing[place] - 1 for place in places})
                 meter.advance()
         for place, count in missing.items():
-            errors = score_errors(self.roots[place], self._best.values["doubts"][place])
-            self.errors[place] = np.inf if count else errors
+            self._settle(place, complete=not count)
         return affordable
+
+    def _settle(self, place: int, complete: bool = True) -> None:
+        errors = score_errors(self.roots[place], self._best.values["doubts"][place])
+        self.errors[place] = errors if complete else np.inf
 
     def _add_row(self, row: int, places: list[int]) -> int:
         """Refit without this row at these lams. Returns the number of factorisations."""
-        case, values = self._case, self._best.values
+        case = self._case
         everyone = np.arange(case.problem.rows.shape[0])
         train = self._with_fixed_scales.subset(np.delete(everyone, row))
         test = self._with_fixed_scales.subset(everyone[row : row + 1])
         best = held_out(train, test, self._lams[places], case.y_sizes)
-        residuals, root = best.values["totals"], np.array([test.root_weight / case.root_weight])
-        if self._keep_rows:
-            values["rows"][places, :, row] = residuals
-        tally = Tally(values["moments"])
-        tally.add(np.array(places), root * residuals[..., None], root**2, pooling(case.y_sizes))
-        values["doubts"][places] = np.hypot(values["doubts"][places], root * best.values["doubts"])
+        root, found = test.root_weight / case.root_weight, best.values
+        self._count(
+            places, np.array([row]), root * found["totals"][..., None], root * found["doubts"]
+        )
         return best.offers
+
+    def _count(self, places: list[int], rows: Array, residuals: Array, doubts: Array) -> None:
+        """Add weighted residuals, by lam, target and row, to the scores. They are overwritten."""
+        case, values = self._case, self._best.values
+        roots = np.ones(len(rows)) if case.weights is None else np.sqrt(case.weights[rows])
+        roots /= case.root_weight
+        if self._keep_rows:
+            for place, own in zip(places, residuals, strict=True):
+                values["rows"][place][:, rows] = own / roots
+        Tally(values["moments"]).add(np.array(places), residuals, roots**2, pooling(case.y_sizes))
+        values["doubts"][places] = np.hypot(values["doubts"][places], doubts)
 
     @cached_property
     def _with_fixed_scales(self) -> Case:

@@ -105,6 +105,8 @@ def _from_primal(case: Case, pencil: Pencil, frame: Frame, scoring: Scoring) -> 
     # A row's leverage h errs by at most min(h * peak, total), and its residual by the root of
     # that times the drive.
     wobble, allowed = pencil.gains * pencil.noise_squares, HARD_SHARE * case.tol
+    if frame.whitening:  # The last resort, so as many rows as can be near the limit must fit.
+        allowed /= len(frame.basis) ** 0.5
     peak, total = wobble.max(axis=1), np.vecdot(wobble * pencil.gains, pencil.data_squares)
     limits = np.maximum(allowed / (allowed + peak), 1 - total / allowed) - STEP_ROUNDING / allowed
     visit = partial(_visit, pencil, frame, np.maximum(limits, HIGH_LEVERAGE), scoring)

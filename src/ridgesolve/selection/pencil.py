@@ -20,12 +20,13 @@ from scipy.linalg.lapack import dtrtri
 
 from ridgesolve.backends.normal import cholesky_upper
 from ridgesolve.errors import Breakdown
-from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, norms
 from ridgesolve.kernels.lapack import panels
 
 STEP_ROUNDING = 8 * UNIT_ROUNDOFF  # What a factorisation or product adds to an entry, with room.
 EIGEN_ROUNDING = 20 * UNIT_ROUNDOFF  # The same for an eigenvalue, where trials reach half of it.
 FIRST_ORDER_LIMIT = 0.01  # The estimates are of first order, and say nothing of larger errors.
+FAINTEST_DATA = 2.0**-10  # Of a column's norm with its penalty. Less data rounds as this much does.
 CHUNK_CELLS = 1 << 19  # Results for several lams at once are held to this size, to stay in cache.
 
 
@@ -87,6 +88,7 @@ class Pencil:
         if not is_diagonal:  # Then R⁻ᵀPR⁻¹ cancels, and V spreads that rounding over the basis.
             cancelled = penalties @ inverse**2 @ vectors**2
             self.noise_squares += STEP_ROUNDING * np.abs(t - 1) * cancelled
+        self._data_diagonal = squares - penalties
         self.drift: Array | None = None
         if not self.trusted.any():
             raise Breakdown("rounding swamps the smallest eigenvalues")
@@ -95,6 +97,7 @@ class Pencil:
         """Take b = rhs - t * drift, whose entries err by `rounding` * `scale` * `y_norms`."""
         self.projections = rhs @ self.basis
         self.drift = None if drift is None else drift @ self.basis
+        self._y_norms = y_norms
         self.drive = self.size(self.noise_squares) + self.rounding**0.5 * y_norms
 
     @property
@@ -138,6 +141,22 @@ class Pencil:
         if self.drift is not None:
             total += self.ratios[:, None] ** 2 * (weights @ (self.drift**2).T)
         return np.sqrt(total)
+
+    def sharp_error(self, place: int, probes: Array) -> Array:
+        """The error of each solution at one t, times each row of `probes`, which hold the gains.
+
+        Unlike `drive`, it allows that b hardly errs in directions that only the penalty holds.
+        """
+        seen = (self._data_diagonal + (FAINTEST_DATA * self.scale) ** 2) @ self.basis**2
+        noise, squares = self.noise_squares[place], probes**2
+        error = np.outer(
+            np.sqrt(self.coordinates(slice(place, place + 1))[0] ** 2 @ noise),
+            np.sqrt(squares @ noise),
+        )
+        error += self.rounding * np.outer(self._y_norms, np.sqrt(squares @ seen))
+        if self.drift is not None:
+            error += STEP_ROUNDING * self.ratios[place] * np.outer(norms(self.drift), norms(probes))
+        return error
 
     def error(self, squares: Array) -> Array:
         """The norm of each solution's error, if the basis vectors have these squared norms."""

@@ -66,11 +66,11 @@ def builders(case: Case) -> tuple[Builder, ...]:
 
 
 def families(
-    case: Case, lams: Array, errors: Callable[[], Array]
+    case: Case, lams: Array, errors: Callable[[], Array], only: Builder | None = None
 ) -> Iterator[tuple[Array, Family]]:
     """Yield places in `lams` with their family, for as long as any of `errors` exceeds tol."""
     lams = lams * case.is_penalised
-    for build in builders(case):
+    for build in (only,) if only else builders(case):
         tried: set[float] = set()
         for decades in (BROAD_DECADES, NARROW_DECADES):
             left = errors()

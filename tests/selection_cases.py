@@ -41,6 +41,24 @@ def draw(seed, n, p, columns, weights, penalty):
     return Drawn(X, y if rng.integers(2) else y[:, 0], lams, options)
 
 
+def with_rare_columns(drawn, count):
+    """The last columns become categories of one row each, and the lams one broad family."""
+    X, y, lams, options = drawn
+    X = X.copy()
+    X[:, -count:] = np.eye(len(X), count)[:, : X.shape[1]]
+    return Drawn(X, y, lams[-2] * np.array([1e-4, 1, 1e4]), options)
+
+
+def with_graded_penalty(drawn, seed):
+    """An ill-conditioned matrix penalty, which may have a null space, and lams to match."""
+    (X, y, _, options), rng = drawn, np.random.default_rng(seed)
+    p = X.shape[1]
+    rows, cond = max(p + rng.integers(-1, 2), 1), 10 ** rng.uniform(1, 10)
+    penalty = problems.spectrum(rows, p, cond, seed=seed).X
+    lams = cond ** rng.uniform(0, 2.5) * np.array([1e-4, 1, 1e4])
+    return Drawn(X, y, lams, options | {"penalty": penalty, "standardize": False})
+
+
 def draw_columns(rng, n, p, kind):
     X, column = rng.standard_normal((n, p)), rng.integers(p)
     if kind == "spectrum":

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given, target
 from hypothesis import strategies as st
 from scipy import sparse
-from selection_cases import COLUMNS, PENALTIES, WEIGHTS, draw
+from selection_cases import COLUMNS, PENALTIES, WEIGHTS, draw, with_rare_columns
 from selection_oracle import Exact, floats
 
 from ridgesolve import ridge_cv, ridge_path
@@ -61,11 +61,8 @@ def test_the_grid_stops_growing_once_the_fit_is_exact():
     st.booleans(),
 )
 def test_estimates_cover_the_true_errors_of_any_rows(drawn, count, ratio, rare):
-    X, y, lams, options = drawn
+    X, y, lams, options = with_rare_columns(drawn, count) if rare else drawn
     options = options | {"standardize": False}
-    if rare:
-        X = X.copy()
-        X[:, -count:] = np.eye(len(X), count)[:, : X.shape[1]]
     case, lam = Case(read_problem(X, y, **options), 1e-9), lams[-2]
     chosen, others = np.split(np.arange(len(case.numbers)), [count])
     with np.errstate(all="ignore"):

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import assume, example, given, settings, target
 from hypothesis import strategies as st
-from selection_cases import COLUMNS, PENALTIES, WEIGHTS, draw, fold_errors, path_errors
+from selection_cases import (
+    COLUMNS,
+    PENALTIES,
+    WEIGHTS,
+    draw,
+    fold_errors,
+    path_errors,
+    with_graded_penalty,
+    with_rare_columns,
+)
 
 from ridgesolve import IllConditionedError, problems
 from ridgesolve.selection import ridge_cv, ridge_path, sweep, tall, wide
@@ -50,6 +59,23 @@ def test_fold_estimates_cover_the_true_errors(case):
     X, y, lams, options = case
     best = unless_refused(ridge_cv, X, y, lams, cv=3, **options)
     target(float(assert_honest(fold_errors(best, X, y, **options))))
+
+
+@given(
+    st.builds(with_rare_columns, drawn(), st.integers(2, 4))
+    | st.builds(with_graded_penalty, drawn(), seeds),
+    st.sampled_from([1e-9, 1e-2]),
+)
+@example(with_rare_columns(draw(635, 15, 11, "timestamp", "zeros", "matrix"), 5), 1e-2)
+@example(with_rare_columns(draw(1504, 16, 8, "one_hot", "zeros", "differences"), 4), 1e-9)
+@example(with_rare_columns(draw(51728, 18, 9, "spectrum", "stiff", "differences"), 4), 1e-2)
+@example(with_rare_columns(draw(60692, 12, 8, "offset", "zeros", "matrix"), 5), 1e-9)
+def test_estimates_hold_where_only_a_matrix_penalty_holds_a_direction(case, tol):
+    X, y, lams, options = case
+    path = unless_refused(ridge_path, X, y, lams, tol=tol, **options)
+    target(float(assert_honest(path_errors(path, X, y, **options))))
+    best = unless_refused(ridge_cv, X, y, lams, cv=3, tol=tol, **options)
+    assert_honest(fold_errors(best, X, y, **options))
 
 
 @pytest.mark.parametrize(

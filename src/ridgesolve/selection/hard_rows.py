@@ -30,7 +30,8 @@ def left_out_in_turn(family: Family, rows: Rows) -> Iterator[tuple[int, Array, A
     frame, pencil = family.frame, family.pencil
     if np.any(frame.excess):  # A capped penalty gives the right fit, but not the right A.
         return
-    loaded = np.vstack(rows.reduce(partial(_loaded, frame), list.__add__))
+    parts: list[Array] = rows.reduce(partial(_loaded, frame), list.__add__)
+    loaded = np.vstack(parts)
     features, targets = frame.split(loaded, Scratch())
     columns, y_norms = np.split(norms(loaded.T), [len(frame.basis)])
     # The norm of the rounding in any feature, and in each target. An entry of the basis is only

@@ -91,7 +91,7 @@ class LeaveOneOut:
         n, p = self._case.problem.rows.shape
         if n == 1:
             return
-        for place in np.flatnonzero(self.errors > self._case.tol):
+        for place in np.flatnonzero(self.errors > self._case.tol).tolist():
             self._settle(place, complete=not len(self._hard.get(place, ())))
         self._refit_jointly()
         affordable = MOST_REFIT_WORK / (n * p * min(n, p) + REFIT_OVERHEAD)
@@ -124,7 +124,7 @@ class LeaveOneOut:
                 doubts = norms(factor * errors[:, chosen])[None]
                 relative = score_errors(roots[None], doubts) / JOINT_SHARE
                 best.offer(index[[at]], relative, residuals=residuals[None], doubts=doubts)
-        for at in np.flatnonzero(best.errors <= case.tol):
+        for at in np.flatnonzero(best.errors <= case.tol).tolist():
             place, found = places[at], best.values["residuals"][[at]][:, :, own[at]]
             self._count([place], self._hard[place], found, best.values["doubts"][[at]])
             self._hard[place] = np.empty(0, int)

@@ -85,8 +85,11 @@ class Pencil:
         self.noise_squares = self.rounding * (
             squares @ spread + t * (penalties @ spread)
         ) + EIGEN_ROUNDING * (1 + t * shares[-1])
+        # Where R⁻¹V cancels, its rounding mixes other directions into a basis vector.
+        inverse, vectors = inverse * inverse, vectors * vectors
+        self.noise_squares += UNIT_ROUNDOFF * (squares @ inverse @ vectors)
         if not is_diagonal:  # Then R⁻ᵀPR⁻¹ cancels, and V spreads that rounding over the basis.
-            cancelled = penalties @ inverse**2 @ vectors**2
+            cancelled = penalties @ inverse @ vectors
             self.noise_squares += STEP_ROUNDING * np.abs(t - 1) * cancelled
         self._data_diagonal = squares - penalties
         self.drift: Array | None = None

@@ -80,7 +80,8 @@ def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
     if not complement.size or not A.size:
         raise Breakdown("the penalty has no say in the fit")
     rotation, T = _rotate(A, complement, lengths)
-    rounding = STEP_ROUNDING * free_cond
+    # The standard form also tilts the free columns, and blurs the way back to coefficients.
+    rounding = (STEP_ROUNDING + form_rounding) * free_cond
 
     pencil = Pencil(cross(T.T, T.T), np.eye(len(T)) * (lam > 0), ratios, blas_rounding(p))
     spread, leak = T.T @ pencil.basis, fit_free @ A
@@ -94,8 +95,10 @@ def from_rotated(case: Case, lam: float, ratios: Array) -> Family:
     rhs = Y @ rotation
     pencil.load(rhs, norms(rhs / pencil.scale))
     moved = free_cond * norms(Y) + norms(origin * sizes) + pencil.size(images**2)
-    reach = (row_norms / np.sqrt(pencil.noise_squares)).max(axis=1, keepdims=True)
-    pencil.drive += STEP_ROUNDING * reach * moved
+    # The change in X meets a basis vector's rows and the solution's image, and the other way round.
+    for own, other in ((row_norms, moved), (images, pencil.size(row_norms**2))):
+        reach = (own / np.sqrt(pencil.noise_squares)).max(axis=1, keepdims=True)
+        pencil.drive += STEP_ROUNDING * reach * other
 
     blur = bound.spread(lengths, q) + free.spread(norms(leak * lengths), q)
     slack = free.spread(norms(fit_free), q)

@@ -69,7 +69,7 @@ class DiagonalPenalty:
         mantissas, own = np.frexp(self._d)
         wanted = np.where(self._lam * mantissas > 0, own + lam_exponent + 2 * exponents, 0)
         kept = np.minimum(wanted, PENALTY_EXPONENT_CAP)
-        # An unseen column's coefficient is zero whatever its penalty, which must only stay in range.
+        # An unseen column's coefficient is zero whatever its penalty, which must stay in range.
         kept[unseen & (np.abs(wanted) > PENALTY_EXPONENT_CAP)] = 0
         self._d, self.excess = np.ldexp(mantissas, kept), (wanted - kept)[self._ones :]
 

@@ -34,12 +34,11 @@ def grid(count):
     return np.logspace(-2, 5, count)
 
 
-@cache
-def best_loo(n, p, count):
-    X, y = data(n, p)
+def best_loo(X, y, lams):
+    n, p = X.shape
     left, values, _ = linalg.svd(X - X.mean(axis=0), full_matrices=False)
     left, values, y = left[:, : n - 1], values[: n - 1], y - y.mean()
-    removed = grid(count)[:, None] / (values**2 + grid(count)[:, None])
+    removed = lams[:, None] / (values**2 + lams[:, None])
     residuals, slack = removed * (y @ left) @ left.T, removed @ left.T**2
     if p < n - 1:
         residuals += y - left @ (y @ left)
@@ -91,7 +90,7 @@ def scikit_learn(model):
 )
 def test_leave_one_out(benchmark, n, p, count, target, mode):
     (X, y), lams = data(n, p), grid(count)
-    case, reference = f"leave-one-out, {n:,} x {p:,}, {count} lams", best_loo(n, p, count)
+    case, reference = f"leave-one-out, {n:,} x {p:,}, {count} lams", best_loo(X, y, lams)
     if mode is None:
         contender = "ridge_cv", lambda: ridge_cv(X, y, lams, fit_intercept=True), ours
     else:
@@ -99,6 +98,18 @@ def test_leave_one_out(benchmark, n, p, count, target, mode):
         model = RidgeCV(lams, gcv_mode="auto" if mode == "eigen" and n > 10 * p else mode)
         contender = f"RidgeCV, {model.gcv_mode}", lambda: model.fit(X, y), scikit_learn
     run(benchmark, case, *contender, reference, target)
+
+
+@pytest.mark.parametrize("peer", [False, True])
+def test_rare_categories(benchmark, peer):
+    rng, lams = np.random.default_rng(0), np.logspace(-6, 3, 30)
+    X = np.eye(400)[(400 ** rng.random(3000)).astype(int)]
+    y = X @ rng.standard_normal(400) + rng.standard_normal(3000)
+    contender = "ridge_cv", lambda: ridge_cv(X, y, lams, fit_intercept=True), ours
+    if peer:
+        contender = "RidgeCV, auto", lambda: RidgeCV(lams).fit(X, y), scikit_learn
+    case = "leave-one-out, 3,000 x 400 with rare categories, 30 lams from 1e-6"
+    run(benchmark, case, *contender, best_loo(X, y, lams), 2)
 
 
 @pytest.mark.parametrize("peer", [False, True])

@@ -33,13 +33,8 @@ def left_out_in_turn(family: Family, rows: Rows) -> Iterator[tuple[int, Array, A
     parts: list[Array] = rows.reduce(partial(_loaded, frame), list.__add__)
     loaded = np.vstack(parts)
     features, targets = frame.split(loaded, Scratch())
-    columns, y_norms = np.split(norms(loaded.T), [len(frame.basis)])
-    # The norm of the rounding in any feature, and in each target. An entry of the basis is only
-    # accurate beside its row, which shows where these rows are far larger than the others.
-    blur = STEP_ROUNDING * norms(norms(frame.basis) * columns)
-    y_blur = STEP_ROUNDING * (
-        y_norms + (0 if frame.origin is None else norms(frame.origin * columns))
-    )
+    # The rounding in each row's features. An entry of the basis is only accurate beside its row.
+    blur = STEP_ROUNDING * norms(loaded[:, : len(frame.basis)] * norms(frame.basis))
     for place in np.flatnonzero(pencil.trusted).tolist():
         gains, noise = pencil.gains[place], np.sqrt(pencil.noise_squares[place])
         pulled = features * gains[:, None]
@@ -57,15 +52,16 @@ def left_out_in_turn(family: Family, rows: Rows) -> Iterator[tuple[int, Array, A
         # What the hard rows add to the fit, and what a unit more of each one's y would add.
         added, responses = scaled @ pulled.T, inverse @ pulled.T
         by_fit, by_kernel = norms(responses * noise), norms(inverse * scale)
-        by_blur, lengths = norms(responses * blur), norms(inverse)
+        by_blur, lengths = norms(inverse * blur), norms(responses)
         slips = by_fit**2 + by_kernel**2 + 2 * lengths * by_blur
         residuals = scaled / inverse.diagonal()
         errors = (
             pencil.sharp_error(place, responses)
             + np.outer(norms(added * noise), by_fit)
             + np.outer(norms(scaled * scale), by_kernel)
-            + np.outer(y_blur + norms(before * blur) + norms(added * blur), lengths)
-            + np.outer(norms(scaled), by_blur)
+            + np.outer(norms(before) + norms(added), by_blur)
+            + np.outer(norms(scaled * blur), lengths)
+            + STEP_ROUNDING * np.abs(targets) @ np.abs(inverse)
             + np.abs(residuals) * slips
         )
         yield place, residuals, errors / inverse.diagonal()

@@ -22,7 +22,7 @@ from ridgesolve.selection.leverage import LeftOut, Tally, leave_out, pooling
 from ridgesolve.selection.sweep import Best, families
 from ridgesolve.selection.tall import from_whitened
 
-# Refits stop after some tens of seconds' work. A lam that needs more is marked unreliable instead.
+# Refits stop after about a minute's work. A lam that needs more is marked unreliable instead.
 MOST_REFIT_WORK = 1e12
 REFIT_OVERHEAD = 2e8  # Python's part in a factorisation, likewise in multiply-adds.
 JOINT_SHARE = 1 / 4  # Of tol: what hard rows from a shared refit may add to a score's error.
@@ -103,7 +103,7 @@ class LeaveOneOut:
             self._refit(dict.fromkeys(hopeless.tolist(), np.arange(n)), affordable, progress)
 
     def _refit_jointly(self) -> None:
-        """Complete what lams one refit without all their hard rows is accurate for."""
+        """Refit once without all the hard rows, and complete the lams for which that is enough."""
         case, n, k = self._with_fixed_scales, self._case.problem.rows.shape[0], len(self._y_sizes)
         wanted = {
             at: rows for at, rows in self._hard.items() if 0 < len(rows) < n and self._lams[at]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from oracle import error_between
-from selection_oracle import Exact
+from selection_oracle import Exact, floats
 
 from ridgesolve import exact_ridge, problems
 
@@ -125,7 +125,7 @@ def path_errors(path, X, y, **options):
         df, squares, gcv = exact.smoothing(lam)
         if (estimate := path.residual_error[place]) <= path.tol:
             yield "df", lam, abs(path.df[place] - df) / max(df, 1), estimate
-            found = path.residual_norms[place] ** 2 / float(exact.w.sum())
+            found = path.residual_norms[place] ** 2 / floats(exact.w.sum())
             yield "residual", lam, score_error(found, squares, size), estimate
         if (estimate := path.gcv_error[place]) <= path.tol and gcv is not None:
             yield "gcv", lam, score_error(path.gcv[place], gcv, size), estimate

@@ -88,14 +88,34 @@ def hard_fit(seed):
 @example(3374)
 @example(2710)  # An elastic net with an unpenalised column needs its coefficients' low words.
 @example(3394)  # Dependent columns tie, up to the rounding of their standard deviations.
+@example(2036)  # An unpenalised column ties, up to the second word of the others' thresholds.
+@example(1713)  # In these four, a tie must give a zero and not a coefficient of 1e-30.
+@example(9530)
+@example(10745)
+@example(10933)
 def test_hard_problems_get_the_exact_support_and_an_honest_gap(seed):
     fit, X, y, options = hard_fit(seed)
     exact = ExactLasso(X, y, **options).on_support_of(fit.coef, fit.lam)
     target(exact.suboptimality / (fit.gap or 1))
     assert exact.violation <= 1e-12
     assert exact.suboptimality <= fit.gap <= 1e-10
-    allowed = max(1e-11, 1e-14 * fit.cond) if options["standardize"] else 1e-11
-    assert error_between(fit.coef, exact.coef, X, **options) <= allowed
+    assert error_between(fit.coef, exact.coef, X, **options) <= 1e-11
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("distance", [1e-3, 1e-5, 1e-7])
+def test_nearly_parallel_columns_do_not_magnify_the_rounding_of_l1(distance, weighted, standardize):
+    """With two columns the rounding of a float64 search often cancels, and hides the danger."""
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((8, 1)) + distance * rng.standard_normal((8, 2))
+        X *= rng.uniform(0.5, 2, 2) if standardize else 1 / X.std(axis=0)
+        y = X @ rng.random(2)
+        options = {"fit_intercept": True, "standardize": standardize}
+        options["sample_weight"] = np.full(8, 0.1) if weighted else None
+        fit = solve_lasso(X, y, 0.1 * lasso_lams(X, y, **options)[0], **options)
+        assert_exact(fit, X, y, digits=11, **options)
 
 
 @pytest.mark.parametrize("small", [0.4, 0.6, 1.4])

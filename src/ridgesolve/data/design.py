@@ -132,6 +132,12 @@ class Design:
             self._variances[words] = self._precise_variances(words)
         return self._variances[words]
 
+    def total_weight(self, words: int) -> Ball:
+        """The sum of the weights. If there are any, it costs a pass."""
+        if not self.rows.weighted:
+            return Ball.of(np.full((1, 1), float(self.rows.shape[0])), words)
+        return self._pull_of_targets(words, with_targets=False).total
+
     def orthogonal_targets(self) -> Array:
         """Which targets are exactly orthogonal to every (centred) column, so that coef is zero."""
         if self._orthogonal is None:

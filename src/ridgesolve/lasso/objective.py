@@ -8,19 +8,23 @@ Here Z and y are weighted, and centred where there is an intercept.
 from __future__ import annotations
 
 import math
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ridgesolve.data.design import Design
 from ridgesolve.data.problem import Problem
 from ridgesolve.data.rows import Block
-from ridgesolve.kernels.floats import Array
+from ridgesolve.kernels.ball import Ball
+from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array, nonzero
 
 # Columns and targets are under about 2^70. So an l1 of 2^400 keeps its column out, and under an l2
 # that large a coefficient cannot affect the fit, and is inversely proportional to l2. Capping
 # both there keeps overflow and underflow out of the arithmetic.
 LARGEST_EXPONENT = 400
 ORDINARY_LAM = 2.0**100  # Up to here, no cap is reached on data that needed no rescaling.
+PENALTY_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a column's weight in the penalty.
+PRECISE_WORDS = 3  # In fewer, the design may give variances that have only float64's digits.
 
 Terms = tuple[Array, Array, bool]  # l1 and l2 for each column, and whether coef >= 0 is required.
 
@@ -30,6 +34,7 @@ class Objective:
 
     def __init__(self, problem: Problem, design: Design, l1_ratio: float, positive: bool):
         self.design, self.l1_ratio, self.positive = design, l1_ratio, positive
+        self._standardize = problem.standardize
         ones, size, rows = design.ones, design.size, design.rows
         norms = np.sqrt(np.maximum(design.centred_squares, 0.0))
         self.norms, self.y_norms = norms[ones:size], norms[size:]
@@ -50,19 +55,33 @@ class Objective:
                 np.ldexp(1.0, rescaling.x - rescaling.x.max()),
                 rescaling.y,
             )
+        l1_rounding = PENALTY_ROUNDING
         if problem.standardize:
-            self.scales = np.sqrt(design.variances(2).value[0])
+            variances = design.variances(2)
+            self.scales = np.sqrt(variances.value[0])
+            l1_rounding += variances.radius[0] / nonzero(variances.value[0]) / 2
         elif rescaling:
             self.exponents = rescaling.x
+        # A sample of the relative errors in l1, and in the pulls that balance it.
+        self.l1_errors = l1_rounding * _noise(size - ones)
         self._l1 = self.total_weight * l1_ratio * self.scales
         self._l2 = self.total_weight * (1 - l1_ratio) * self.scales**2
 
     def terms(self, lam: float, target: int) -> Terms:
-        if self._is_ordinary(lam):
-            l2 = lam * self._l2 if self.l1_ratio < 1 else self._zeros
-            return lam * self._l1, l2, self.positive
-        l1, _ = _capped(lam, self._l1, self.exponents + self._y_exponents[target])
-        return l1, _capped(lam, self._l2, 2 * self.exponents)[0], self.positive
+        return self._terms(lam, target, self._l1, self._l2)
+
+    def precise_terms(self, lam: float, target: int) -> tuple[Terms, Array]:
+        """Terms that are right to a rounding or two, and the second word of l1.
+
+        Nearly dependent columns magnify an error in l1 by their condition number. An error in l2
+        is harmless, as l2 adds as much to the curvature.
+        """
+        l1_weights, l2_weights = self._precise_weights
+        terms = self._terms(lam, target, l1_weights.value[0], l2_weights)
+        mantissa = np.full((1, 1), math.frexp(lam)[0])
+        rounded = mantissa * l1_weights.value
+        lost = (l1_weights * mantissa - Ball.of(rounded, PRECISE_WORDS)).value
+        return terms, terms[0] * (lost / nonzero(rounded))[0]
 
     def lam_max(self, pulls: Array) -> float:
         """The least lam at which every penalised coefficient is zero, from each target's Z'y."""
@@ -84,6 +103,22 @@ class Objective:
             raise ValueError("the answer is too small for float64; rescale X or y")
         return found, intercept
 
+    @cached_property
+    def _precise_weights(self) -> tuple[Ball, Array]:
+        """l1 and l2 at lam = 1. They cost passes over the data, so only refinement asks."""
+        scales = Ball.of(self.scales[None], PRECISE_WORDS)
+        if self._standardize:
+            scales = self.design.variances(PRECISE_WORDS).sqrt()
+        weights = scales * self.design.total_weight(PRECISE_WORDS)
+        l2 = (1 - self.l1_ratio) * (weights * scales).value[0]
+        return weights * np.full((1, 1), self.l1_ratio), l2
+
+    def _terms(self, lam: float, target: int, l1: Array, l2: Array) -> Terms:
+        if self._is_ordinary(lam):
+            return lam * l1, lam * l2 if self.l1_ratio < 1 else self._zeros, self.positive
+        l1, _ = _capped(lam, l1, self.exponents + self._y_exponents[target])
+        return l1, _capped(lam, l2, 2 * self.exponents)[0], self.positive
+
     def _is_ordinary(self, lam: float) -> bool:
         return self.design.rescaling is None and lam <= ORDINARY_LAM
 
@@ -95,6 +130,11 @@ def _capped(lam: float, weights: Array, exponents: Array) -> tuple[Array, Array]
     total = own + exponents + exponent
     excess = np.maximum(total - LARGEST_EXPONENT, 0) * (mantissas > 0)
     return np.ldexp(mantissas, total - excess), excess
+
+
+@lru_cache(maxsize=1)
+def _noise(count: int) -> Array:
+    return np.random.default_rng(0).uniform(-1, 1, count)
 
 
 def _weight(block: Block) -> float:

@@ -25,6 +25,7 @@ TIE = 64 * UNIT_ROUNDOFF  # A pull this near its threshold is a tie, as at lam_m
 LAST_CORRECTION = 1e-11
 QUICK_CORRECTION = 1e-13  # After a float64 pass the correction is as much noise as it is error.
 QUICK_CANDIDATES, QUICK_CELLS = 4, 1 << 16  # For fewer on more data, a precise pass is as fast.
+SECOND_WORD = 64 * UNIT_ROUNDOFF  # What a second word leaves of l1's error, with room to spare.
 CG_SHRINK = 1e-3  # Without a factor, a correction is found to about this accuracy.
 WORDS = (2, 2, 3, 3, 4)  # For each precise pass in turn. The last entry repeats.
 GRAM_PASSES = 3  # If refinement takes more, the triangle replaces the Gram matrix.
@@ -53,6 +54,7 @@ class Candidate:
     support: Support | None  # None if the search needed no factor.
     iterations: int
     gap: float = np.inf
+    precise: bool = False  # Whether l1 has two words, as it does once refinement has begun.
 
 
 class Solver:
@@ -123,6 +125,9 @@ class Solver:
         objective, design, ones = self.objective, self.objective.design, self.objective.design.ones
         for passes in range(1, MOST_PASSES + 1):
             evidence = precise_evidence(objective, x, targets)
+            for candidate, anchor in zip(batch, evidence.pulls, strict=True):
+                if candidate.precise:
+                    self._sharpen(candidate, anchor)
             short = self._short(batch, evidence, LAST_CORRECTION, passes > CLEARING_PASSES)
             if not short:
                 return
@@ -132,6 +137,8 @@ class Solver:
             moves = np.zeros((len(short), x.length))
             unseen = (x - Ball.of(x.value, x.words)).value[:, ones:]  # By a candidate's `coef`.
             for move, row in zip(moves, short, strict=True):
+                if not batch[row].precise:
+                    self._sharpen(batch[row], evidence.pulls[row])
                 evidence.pulls[row, 1] -= batch[row].terms[1] * unseen[row]
                 batch[row], move[ones:] = self._resumed(batch[row], evidence.pulls[row])
                 move[:ones] = evidence.missed[row] - move[ones:].dot(objective.x_means)
@@ -140,11 +147,17 @@ class Solver:
             x = (x + Ball.of(moves, x.words)).centre()
             x.parts[:, :, ones:] *= np.array([candidate.coef != 0 for candidate in batch])
             for candidate, coef in zip(batch, x.value[:, ones:], strict=True):
-                candidate.coef = coef
+                candidate.coef, candidate.precise = coef, True
         reason = f"the duality gap stalled at {failed.gap:.1e}; try a larger lam or a looser tol"
         if failed.gap <= self.tol:
             reason = "the active columns are too nearly dependent to settle; try a larger lam"
         raise self._refusal(failed.place, reason)
+
+    def _sharpen(self, candidate: Candidate, anchor: Array) -> None:
+        """Give it precise terms. The second word of l1 goes into that of Z'r, which it opposes."""
+        index, target = candidate.place
+        candidate.terms, l1_low = self.objective.precise_terms(self.lams[index], target)
+        anchor[1] -= l1_low * np.sign(candidate.coef)
 
     def _resumed(self, old: Candidate, anchor: Array) -> tuple[Candidate, Array]:
         search = Search(self.columns, self.objective.norms, self.tie, old.coef, anchor)
@@ -173,8 +186,11 @@ class Solver:
             else:
                 correction = self._step_by_cg(candidate, anchor, steps[row]), _NO_FACTOR, steps[row]
             sizes = (objective.norms, objective.units, y_norms[place[1]])
+            l1_errors = (
+                objective.l1_errors * SECOND_WORD if candidate.precise else objective.l1_errors
+            )
             candidate.gap, change, right, clear = judge(
-                candidate.coef, correction, anchor, bounds, candidate.terms, sizes, tie
+                candidate.coef, correction, anchor, bounds, candidate.terms, l1_errors, sizes, tie
             )
             if candidate.gap <= self.tol and change <= limit and right and (clear or allow_ties):
                 answers.coef[place] = candidate.coef + steps[row]

@@ -7,13 +7,16 @@ import numpy as np
 from ridgesolve.kernels.floats import UNIT_ROUNDOFF, Array
 from ridgesolve.kernels.jit import compiled
 from ridgesolve.lasso.kernels import slope_on, solve
-from ridgesolve.lasso.objective import Terms
+from ridgesolve.lasso.objective import PENALTY_ROUNDING, Terms
 
 # A threshold under this share of ||column|| ||y|| is too small to scale a residual by, as at
 # lam = 0. The dual then takes the column to be either a combination of the others or at least
 # LEAST_DISTANCE from one, which is 1e8 times nearer than float64 can resolve.
 NEGLIGIBLE_THRESHOLD, LEAST_DISTANCE = 1e-22, 1e-24
-PENALTY_ROUNDING = 4 * UNIT_ROUNDOFF  # Of a column's weight in the penalty.
+# The most that rounding in l1 may move the coefficients, relatively: a tenth of the promised error.
+LARGEST_DRIFT = 1e-12
+# A coefficient that changes its own pull by under this share of l1 is a tie's rounding: a zero.
+GHOST = 1e-20
 # A zero is clear if its pull cannot pass its threshold by more than this share of the threshold,
 # or failing that of ||column|| ||y||.
 CLEAR_SHARE, CLEAR_FLOOR = 1e-12, 1e-45
@@ -52,40 +55,58 @@ def duality_gap(
 
 
 @compiled
+def relative_size(step: Array, support: Array, coef: Array, norms: Array, units: Array) -> float:
+    """Of a step along the support: the larger of its sizes in the user's units and in the fit."""
+    plain_step = plain_size = weighted_step = weighted_size = 0.0
+    for i, j in enumerate(support):
+        moved, size = abs(step[i]), abs(coef[j])
+        plain_step, plain_size = plain_step + moved * units[j], plain_size + size * units[j]
+        weighted_step += moved * norms[j]
+        weighted_size += size * norms[j]
+    return max(plain_step / plain_size, weighted_step / weighted_size) if len(step) else 0.0
+
+
+@compiled
 def judge(
     coef: Array,
     correction: tuple[Array, Array, Array],
     anchor: Array,
     bounds: tuple[Array, float, float],
     terms: Terms,
+    l1_errors: Array,
     sizes: tuple[Array, Array, float],
     tie: float,
 ) -> tuple[float, float, bool, bool]:
     """Judge `coef` plus a correction, given as the support, its factor, and a step for each column.
 
     Unless the factor is empty, Newton's step is worked out here. `anchor` is Z'r in two words, and
-    `bounds` the other `Findings`. `sizes` holds the columns' norms, the user's unit of each
-    coefficient, and ||y||. The results are the relative gap, the relative size of the step, whether
-    the signs and zeros may be right, and whether the zeros are clear.
+    `bounds` the other `Findings`. `l1_errors` samples the relative errors in l1. `sizes` holds the
+    columns' norms, the user's unit of each coefficient, and ||y||. The results are the relative
+    gap, the relative size of the step, whether the signs, the zeros and l1's digits will do, and
+    whether the zeros are clear.
     """
     (support, upper, steps), (norms, units, y_norm), (l1, l2, positive) = correction, sizes, terms
     findings = (anchor[0], bounds[0], bounds[1], bounds[2])
     slope = slope_on(support, coef, anchor, np.zeros(len(support)), terms)
     step = solve(upper, slope) if len(upper) else steps[support]
     gap, reach, energy, right = duality_gap(coef, findings, terms, norms, y_norm), 0.0, 0.0, True
-    plain_step = plain_size = weighted_step = weighted_size = 0.0
+    errors = np.empty(len(support))
     for i, j in enumerate(support):
+        if abs(coef[j] + step[i]) * (norms[j] ** 2 + l2[j]) < GHOST * l1[j]:
+            step[i] = -coef[j]
+        else:
+            right &= abs(step[i]) < abs(coef[j])
         moved, size = abs(step[i]), abs(coef[j])
-        right &= moved < size
-        steps[j] = step[i]
-        plain_step, plain_size = plain_step + moved * units[j], plain_size + size * units[j]
-        weighted_step += moved * norms[j]
-        weighted_size += size * norms[j]
+        steps[j], errors[i] = step[i], l1_errors[j] * l1[j]
         moved += 2 * UNIT_ROUNDOFF * size  # The step and its rounding may add to the objective.
         gap += moved * (abs(slope[i]) + l2[j] * moved)
         reach, energy = reach + moved * norms[j], energy + step[i] * slope[i]
     # The step changes the residual by at most the root of its energy, and so every other pull.
     shift, clear = 2 * abs(energy) ** 0.5 + findings[3], True
+    if len(upper):
+        drift = solve(upper, errors)
+        right &= relative_size(drift, support, coef, norms, units) <= LARGEST_DRIFT
+        shift += abs((drift * errors).sum()) ** 0.5
     for j in range(len(coef)):
         if coef[j] == 0 and norms[j] > 0:
             pull, doubt = findings[0][j], shift * norms[j] + findings[1][j]
@@ -93,5 +114,5 @@ def judge(
             right &= excess - doubt <= tie * l1[j]
             clear &= excess + doubt <= CLEAR_SHARE * l1[j] + CLEAR_FLOOR * norms[j] * y_norm
     gap += reach**2
-    change = max(plain_step / plain_size, weighted_step / weighted_size) if len(step) else 0.0
+    change = relative_size(step, support, coef, norms, units)
     return 2 * gap / y_norm**2 if gap else 0.0, change, right, clear

@@ -54,7 +54,12 @@ class Candidate:
     support: Support | None  # None if the search needed no factor.
     iterations: int
     gap: float = np.inf
-    precise: bool = False  # Whether l1 has two words, as it does once refinement has begun.
+    l1_low: Array | None = None  # The second word of l1, once refinement has begun.
+
+    def take_l1_low_from(self, anchor: Array) -> None:
+        """The kernels see one word of l1, so the other goes into the second word of Z'r."""
+        if self.l1_low is not None:
+            anchor[1] -= self.l1_low * np.sign(self.coef)
 
 
 class Solver:
@@ -126,8 +131,7 @@ class Solver:
         for passes in range(1, MOST_PASSES + 1):
             evidence = precise_evidence(objective, x, targets)
             for candidate, anchor in zip(batch, evidence.pulls, strict=True):
-                if candidate.precise:
-                    self._sharpen(candidate, anchor)
+                candidate.take_l1_low_from(anchor)
             short = self._short(batch, evidence, LAST_CORRECTION, passes > CLEARING_PASSES)
             if not short:
                 return
@@ -137,34 +141,33 @@ class Solver:
             moves = np.zeros((len(short), x.length))
             unseen = (x - Ball.of(x.value, x.words)).value[:, ones:]  # By a candidate's `coef`.
             for move, row in zip(moves, short, strict=True):
-                if not batch[row].precise:
-                    self._sharpen(batch[row], evidence.pulls[row])
-                evidence.pulls[row, 1] -= batch[row].terms[1] * unseen[row]
-                batch[row], move[ones:] = self._resumed(batch[row], evidence.pulls[row])
+                old, anchor = batch[row], evidence.pulls[row]
+                if old.l1_low is None:
+                    index, target = old.place
+                    old.terms, old.l1_low = objective.precise_terms(self.lams[index], target)
+                    old.take_l1_low_from(anchor)
+                anchor[1] -= old.terms[1] * unseen[row]
+                batch[row], move[ones:] = self._resumed(old, anchor)
                 move[:ones] = evidence.missed[row] - move[ones:].dot(objective.x_means)
             batch, targets = [batch[row] for row in short], targets[short]
             x = x[short, :].centre(WORDS[min(passes, len(WORDS) - 1)])
             x = (x + Ball.of(moves, x.words)).centre()
             x.parts[:, :, ones:] *= np.array([candidate.coef != 0 for candidate in batch])
             for candidate, coef in zip(batch, x.value[:, ones:], strict=True):
-                candidate.coef, candidate.precise = coef, True
+                candidate.coef = coef
         reason = f"the duality gap stalled at {failed.gap:.1e}; try a larger lam or a looser tol"
         if failed.gap <= self.tol:
             reason = "the active columns are too nearly dependent to settle; try a larger lam"
         raise self._refusal(failed.place, reason)
-
-    def _sharpen(self, candidate: Candidate, anchor: Array) -> None:
-        """Give it precise terms. The second word of l1 goes into that of Z'r, which it opposes."""
-        index, target = candidate.place
-        candidate.terms, l1_low = self.objective.precise_terms(self.lams[index], target)
-        anchor[1] -= l1_low * np.sign(candidate.coef)
 
     def _resumed(self, old: Candidate, anchor: Array) -> tuple[Candidate, Array]:
         search = Search(self.columns, self.objective.norms, self.tie, old.coef, anchor)
         if old.support and old.support.columns is self.columns:
             search.support = old.support.copy()
         # The round that only finds nothing left to do is counted once.
-        return self._searched(search, old.place, old.terms, old.iterations - 1), search.moved
+        new = self._searched(search, old.place, old.terms, old.iterations - 1)
+        new.l1_low = old.l1_low
+        return new, search.moved
 
     def _short(
         self, batch: list[Candidate], evidence: Evidence, limit: float, allow_ties: bool = False
@@ -186,9 +189,9 @@ class Solver:
             else:
                 correction = self._step_by_cg(candidate, anchor, steps[row]), _NO_FACTOR, steps[row]
             sizes = (objective.norms, objective.units, y_norms[place[1]])
-            l1_errors = (
-                objective.l1_errors * SECOND_WORD if candidate.precise else objective.l1_errors
-            )
+            l1_errors = objective.l1_errors
+            if candidate.l1_low is not None:
+                l1_errors = SECOND_WORD * l1_errors
             candidate.gap, change, right, clear = judge(
                 candidate.coef, correction, anchor, bounds, candidate.terms, l1_errors, sizes, tie
             )
